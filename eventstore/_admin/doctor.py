@@ -6,10 +6,10 @@ import msgspec
 
 from eventstore._admin.outbox import outbox_hazards, tables
 from eventstore._admin.servers import from_each_server, servers
+from eventstore._admin.unserved import unserved_hazards
 from eventstore._storage.gates import gate_states
 from eventstore._storage.held import held_counts
 from eventstore._storage.link import Link
-from eventstore._storage.overview import Overview, overview
 from eventstore._storage.safety import Hazard, hazards
 from eventstore._support.text import counted
 
@@ -32,7 +32,7 @@ def findings() -> list[Finding]:
 
 
 def _examine(link: Link) -> list[Finding]:
-    found = (*hazards(link), *_unserved(overview(link)), *_switched_off(link), *_holds(link))
+    found = (*hazards(link), *unserved_hazards(link), *_switched_off(link), *_holds(link))
     return [Finding(hazard.name, link.label, hazard.message) for hazard in found]
 
 
@@ -54,25 +54,3 @@ def _switched_off(link: Link) -> Iterator[Hazard]:
                 "switch",
                 f"The jobs of {worker} are being {fate}. To end that, run `eventstore resume {worker}`.",
             )
-
-
-def _unserved(server: Overview) -> Iterator[Hazard]:
-    alive = [process for process in server.processes if process.alive]
-    served = {name for process in alive for name in process.queues}
-    for queue in server.queues:
-        if queue.name not in served and (waiting := queue.ready + queue.suspects + queue.parked):
-            yield Hazard(
-                "listener",
-                f'The queue "{queue.name}" has {counted(waiting, "job")}, and no worker listens to it. '
-                f"Run `eventstore worker --queues {queue.name}`, or move them with "
-                f"`eventstore queues migrate {queue.name} NEW`.",
-            )
-    if alive:
-        return
-    # Only a worker moves these to a queue.
-    overdue = server.next_due_ms is not None and server.next_due_ms <= server.now_ms
-    if overdue or any(process.held for process in server.processes):
-        yield Hazard(
-            "workers",
-            "Jobs are due or held by a lost process, and no worker is running. Run `eventstore worker`.",
-        )
