@@ -81,6 +81,7 @@ class ApplicationWorker:
     defer_by: ClassVar[Duration] = 5
     cron: ClassVar[str | None] = None
     cron_timezone: ClassVar[str | tzinfo] = "UTC"
+    cron_overlap: ClassVar[bool] = False
     cross_organization: ClassVar[bool] = False
     retired: ClassVar[bool] = False
     inbox: ClassVar[bool] = False
@@ -136,9 +137,11 @@ class ApplicationWorker:
         return self.job.version
 
     @classmethod
-    def set(cls: type[_Performs[P]], *, session: object = None, using: str | None = None) -> Enqueuer[P]:
-        """Queues through the outbox: of a SQLAlchemy `session`, or of the Django database `using`."""
-        return Enqueuer(cls, session, using)
+    def set(
+        cls: type[_Performs[P]], *, session: object = None, using: str | None = None, outbox: bool = True
+    ) -> Enqueuer[P]:
+        """Names the transaction to queue in, as `EventStore.publish` does. `outbox=False` queues at once."""
+        return Enqueuer(cls, session, using, outbox)
 
     @classmethod
     def perform_async(cls: type[_Performs[P]], /, *args: P.args, **kwargs: P.kwargs) -> str:

@@ -113,6 +113,7 @@ _CHECKS: dict[str, Check] = {
     "rerun_if_deduplicated": _flag,
     "defer_on": _signals,
     "defer_by": positive_duration,
+    "cron_overlap": _flag,
     "cross_organization": _flag,
     "retired": _flag,
     "inbox": _flag,

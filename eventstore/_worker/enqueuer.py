@@ -20,7 +20,10 @@ P = ParamSpec("P")
 class Enqueuer(Generic[P]):
     """What `Worker.set` returns. Its methods are the worker's own."""
 
-    def __init__(self, worker: Any, session: object = None, using: str | None = None) -> None:
+    def __init__(
+        self, worker: Any, session: object = None, using: str | None = None, outbox: bool = True
+    ) -> None:
+        self._outbox = outbox
         self._worker = worker
         self._session = session
         self._using = using
