@@ -76,5 +76,8 @@ class PermanentError(EventStoreError):
     """Raise this in a handler to send the job straight to the dead set."""
 
 
-class TimeLimitExceeded(EventStoreError):
-    """What a job fails with when it runs past its worker's `time_limit`."""
+class TimeLimitExceeded(BaseException):
+    """Raised in a handler that runs past its worker's `time_limit`, and what the job then fails with.
+
+    Like `KeyboardInterrupt`, it passes through the handler's `except Exception`.
+    """

@@ -303,3 +303,16 @@ def test_middleware_wraps_our_sync_and_async_jobs_and_may_skip_one(redis_server,
     assert calls == {"Ledger": retried, "Mailer": retried, "Export": ["before", "skipped"]}
     assert len(seen) == 4
     assert overview(broker._links["default"]).dead == 0
+
+
+@pytest.mark.parametrize("stock", dramatiq.middleware.default_middleware)
+def test_a_subclass_of_stock_middleware_runs_around_our_jobs(work, redis_server, stock):
+    class Ours(stock):
+        def after_process_message(self, broker, message, *, result=None, exception=None):
+            super().after_process_message(broker, message, result=result, exception=exception)
+            seen.append(("hook", exception is None))
+
+    EventStore.configure([], url=redis_server.url, middleware=[Ours()])
+    Export.perform_async("a", 1)
+    work()
+    expect(("Export", "a", 1), ("hook", False), ("Export", "a", 2), ("hook", True))

@@ -12,6 +12,7 @@ import dramatiq
 import msgspec
 
 from eventstore._broker.actor import JobActor
+from eventstore._broker.clean_context import isolate_jobs
 from eventstore._broker.delivery import Delivery, current_delivery
 from eventstore._storage.ids import assign_ids
 from eventstore._storage.records import MESSAGE, Body, Failure, NewJob, Part, Ticket
@@ -87,6 +88,9 @@ class ForeignBroker(dramatiq.Middleware):
                     f"{len(jobs)} jobs. The outcome is unknown for the next, and the rest were not queued.",
                     outcome_unknown=True,
                 ) from error
+
+    def after_worker_thread_boot(self, broker: dramatiq.Broker, thread: dramatiq.WorkerThread) -> None:
+        isolate_jobs(thread)
 
     def before_process_message(self, broker: dramatiq.Broker, message: dramatiq.MessageProxy) -> None:
         current_delivery.set(None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 from contextlib import ExitStack
-from contextvars import copy_context
+from contextvars import Context
 from typing import Any, NamedTuple, cast
 
 import dramatiq
@@ -44,7 +44,8 @@ def run_inline(broker: RedisBroker, job: StoredJob) -> Outcome:
         asyncio._set_running_loop(None)
         if delivery.is_dramatiq_message:
             _start_loop_for_actors(broker, stack)
-        copy_context().run(thread.process_message, delivery)
+        # As in a worker, the job sees no ContextVar that the test has set.
+        Context().run(thread.process_message, delivery)
     return Outcome(delivery.outcome, consumer.error)
 
 

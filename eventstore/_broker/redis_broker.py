@@ -11,6 +11,7 @@ from dramatiq.middleware import Middleware, MiddlewareError, default_middleware
 
 from eventstore import _current
 from eventstore._broker.actor import JobActor
+from eventstore._broker.clean_context import isolate_jobs
 from eventstore._broker.consumption import Consumption, ProcessOptions, QueueConsumer
 from eventstore._broker.delivery import Delivery, current_delivery
 from eventstore._config.settings import DEFAULT_SHARD, Settings
@@ -23,7 +24,8 @@ from eventstore._storage.shards import send_to_shards
 from eventstore.errors import ConfigurationError
 
 _JOB_SIGNALS = frozenset(("process_message", "skip_message", "ack", "nack"))
-_STOCK_MIDDLEWARE = tuple(default_middleware)
+# These very classes. A subclass is the application's own middleware.
+_STOCK_MIDDLEWARE = frozenset(default_middleware)
 
 
 class RedisBroker(dramatiq.Broker):
@@ -114,6 +116,8 @@ class RedisBroker(dramatiq.Broker):
                 current_delivery.set(None)
             if not delivery.is_dramatiq_message:
                 return self._call_job_hooks(f"after_{signal}", args, kwargs)
+        elif signal == "worker_thread_boot":
+            isolate_jobs(args[0])
         elif signal == "worker_shutdown" and self._consumption:
             self._consumption.finish()
         return super().emit_after(signal, *args, **kwargs)
@@ -125,7 +129,7 @@ class RedisBroker(dramatiq.Broker):
             hooks = self._job_hooks[name] = [
                 getattr(middleware, name)
                 for middleware in (self.middleware[::-1] if name.startswith("after") else self.middleware)
-                if not isinstance(middleware, _STOCK_MIDDLEWARE)
+                if type(middleware) not in _STOCK_MIDDLEWARE
                 and getattr(getattr(middleware, name), "__func__", None) is not getattr(Middleware, name)
             ]
         for hook in hooks:

@@ -6,6 +6,7 @@ import asyncio
 import inspect
 import threading
 from collections.abc import Coroutine, Sequence
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
@@ -24,8 +25,8 @@ from eventstore._worker import failures
 from eventstore._worker.application_worker import ApplicationWorker
 from eventstore._worker.attempt import Attempts
 from eventstore._worker.job import Job
-from eventstore._worker.watchdog import Overtime, TaskTimeLimit, TimeLimit
-from eventstore.errors import TimeLimitExceeded
+from eventstore._worker.overtime import TimeLimitExceeded, is_overtime
+from eventstore._worker.watchdog import TaskTimeLimit, TimeLimit
 
 
 class Execution:
@@ -61,21 +62,8 @@ class Execution:
             return self._defer()
         outer_lineage = current_lineage.get()
         while self._index <= self._last and not self._stopped:
-            try:
-                if self._limit is not None:
-                    self._call_within(self._limit)
-                elif (result := self._call()) is not None:
-                    _wait_for(result)
-            except Unreadable as error:
-                self._hold(str(error))
-            except PutOff as request:
-                self._put_off(request.delay_ms)
-            except BaseException as error:
-                if not self._stopped and (hook := self._fail(error)):
-                    run_coroutine(hook)
-                self._attempts.leave()
-            else:
-                self._attempts.done()
+            # A lone call has the job's context, which is clean already.
+            self._attempt() if self._count == 1 else copy_context().run(self._attempt)
             self._index += 1
         current_lineage.set(outer_lineage)
         return self._end()
@@ -86,48 +74,75 @@ class Execution:
         self._attempts.on_the_loop = True
         outer_lineage = current_lineage.get()
         while self._index <= self._last and not self._stopped:
-            try:
-                if self._limit is None:
-                    await self._attempts.metered(self._call())
-                else:
-                    await self._await_within(self._limit)
-            except Unreadable as error:
-                self._hold(str(error))
-            except PutOff as request:
-                self._put_off(request.delay_ms)
-            except BaseException as error:
-                if not self._stopped and (hook := self._fail(error)):
-                    await hook
-                self._attempts.leave()
-            else:
-                self._attempts.done()
+            # A task has a copy of the context.
+            await (self._aattempt() if self._count == 1 else asyncio.create_task(self._aattempt()))
             self._index += 1
         current_lineage.set(outer_lineage)
         return self._end()
+
+    def _attempt(self) -> None:
+        try:
+            if self._limit is not None:
+                self._call_within(self._limit)
+            elif (result := self._call()) is not None:
+                _wait_for(result)
+        except Unreadable as error:
+            self._hold(str(error))
+        except PutOff as request:
+            self._put_off(request.delay_ms)
+        except BaseException as error:
+            if not self._stopped and (hook := self._fail(error)):
+                run_coroutine(hook)
+            self._attempts.leave()
+        else:
+            self._attempts.done()
+
+    async def _aattempt(self) -> None:
+        try:
+            if self._limit is None:
+                await self._attempts.metered(self._call())
+            else:
+                await self._await_within(self._limit)
+        except Unreadable as error:
+            self._hold(str(error))
+        except PutOff as request:
+            self._put_off(request.delay_ms)
+        except BaseException as error:
+            if not self._stopped and (hook := self._fail(error)):
+                await hook
+            self._attempts.leave()
+        else:
+            self._attempts.done()
 
     def _defer(self) -> None:
         self._delivery.unfinished = None
         self._delivery.outcome = [Part("wait")]
 
-    def _call(self) -> Any:
+    def _call(self, guard: TimeLimit | None = None) -> Any:
         job, index = self._job, self._index
-        if index and job.attempt > 1:
-            # Only a job with an ordering key is retried as a group, and its first event is what failed.
-            job._ticket = msgspec.structs.replace(job._ticket, failures=0)
+        if index:
+            ticket = job._ticket
+            if ticket.failures:
+                # Only a job with an ordering key is retried as a group, and its first event is what failed.
+                ticket = msgspec.structs.replace(ticket, failures=0)
+            job = self._job = Job(job.id, ticket, (), {})
+            self._worker = None
         job.args, lineage = self._cls._read(self._delivery, index)
         current_lineage.set(lineage)
         self._attempts.start(job._ticket, index, job.args, lineage)
-        worker = self._worker
-        if worker is None:
-            worker = self._worker = self._cls()
-            worker.job = job
+        worker = self._worker = self._cls()
+        worker.job = job
         worker._begin()
         if self._scope is None:
-            return worker.perform(*job.args, **job.kwargs)
-        handler = partial(worker.perform, *job.args, **job.kwargs)
+            return self._perform(worker, guard)
+        handler = partial(self._perform, worker, guard)
         if self._cls._is_async():
             return self._scope.arun(worker, handler)
         return self._scope.run(worker, lambda: _wait_for(handler()))
+
+    def _perform(self, worker: ApplicationWorker, guard: TimeLimit | None) -> Any:
+        result = worker.perform(*self._job.args, **self._job.kwargs)
+        return guard.watch(result) if guard and inspect.isawaitable(result) else result
 
     def _put_off(self, delay_ms: int) -> None:
         index = self._index
@@ -139,23 +154,25 @@ class Execution:
         guard = TimeLimit(limit, self._abandon)
         try:
             with guard:
-                _wait_for(self._call())
-        except Overtime as overtime:
+                _wait_for(self._call(guard))
+        except BaseException as error:
             guard.cancel()  # The interrupt may have come just as the context was ending.
-            raise self._overtime().with_traceback(overtime.__traceback__) from None
+            if is_overtime(error):
+                raise self._overtime().with_traceback(error.__traceback__) from None
+            raise
 
     async def _await_within(self, limit: float) -> None:
-        timeout = asyncio.timeout(limit)
         guard = TaskTimeLimit(limit, self._abandon)
+        timeout = asyncio.timeout(limit)
         try:
             with guard:
                 async with timeout:
-                    await self._attempts.metered(self._call())
-        except Overtime as overtime:
+                    await self._attempts.metered(self._call(guard))
+        except BaseException as error:
             guard.cancel()
-            raise self._overtime().with_traceback(overtime.__traceback__) from None
-        except TimeoutError as error:
-            if timeout.expired():
+            if is_overtime(error):
+                raise self._overtime().with_traceback(error.__traceback__) from None
+            if isinstance(error, TimeoutError) and timeout.expired():
                 raise self._overtime() from error.__cause__
             raise
 

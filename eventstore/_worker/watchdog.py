@@ -9,17 +9,13 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import cache
 
-from dramatiq.threading import Interrupt
+from eventstore._worker.overtime import Overtime, naming_overtime
 
 # Python delivers an interrupt only between bytecodes, so a blocking call does not notice it.
 _STUCK_AFTER = 1.0
-
-
-class Overtime(Interrupt):
-    """Not an Exception, so that a handler's `except Exception` lets it through."""
 
 
 class TimeLimit:
@@ -27,10 +23,11 @@ class TimeLimit:
 
     def __init__(self, seconds: float, on_stuck: Callable[[TimeLimit], None]) -> None:
         self.thread_id = threading.get_ident()
-        self.deadline = time.monotonic() + seconds
+        self.deadline = self._late_at = time.monotonic() + seconds
         self.interrupted = False
         self.on_stuck = on_stuck
         self.giving_up: threading.Thread | None = None
+        self._handler_task: asyncio.Task[object] | None = None
         self._watchdog = _watchdog(os.getpid())
 
     def __enter__(self) -> None:
@@ -45,9 +42,23 @@ class TimeLimit:
             # A job that wakes up this late must not be reported as done while `on_stuck` is failing it.
             self.giving_up.join()
 
+    def is_late(self) -> bool:
+        return time.monotonic() >= self._late_at
+
+    async def watch(self, handler: Awaitable[object]) -> None:
+        """Awaits a handler's coroutine, in which the limit is then raised."""
+        self._handler_task = asyncio.current_task()
+        try:
+            await naming_overtime(handler, self.is_late)
+        finally:
+            self._handler_task = None
+
     def interrupt(self) -> bool:
         """False if the job is to be given more time."""
-        _interrupt(self.thread_id, Overtime)
+        if task := self._handler_task:  # The thread only waits for it.
+            task.get_loop().call_soon_threadsafe(task.cancel)
+        else:
+            _interrupt(self.thread_id, Overtime)
         return True
 
     def whereabouts(self) -> str:
@@ -59,14 +70,16 @@ class TaskTimeLimit(TimeLimit):
     """Backs up `asyncio.timeout`, which cannot stop a task that blocks the loop or ignores cancellation."""
 
     def __init__(self, seconds: float, on_stuck: Callable[[TimeLimit], None]) -> None:
-        super().__init__(seconds + _STUCK_AFTER, on_stuck)
+        super().__init__(seconds, on_stuck)
+        self.deadline += _STUCK_AFTER
         task = asyncio.current_task()
         assert task
         self._task = task
 
     def interrupt(self) -> bool:
         if self._holds_the_loop():
-            return super().interrupt()
+            _interrupt(self.thread_id, Overtime)
+            return True
         # A task that has not even been cancelled is held up by another, and is not to blame.
         return self._task.cancelling() > 0
 
