@@ -1,17 +1,17 @@
 """From a URL to connections, without ever showing its password."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from redis.connection import AbstractConnection, Connection, SSLConnection, parse_url
-from redis.sentinel import Sentinel, SentinelConnectionPool
+from redis.connection import Connection, parse_url
 
+from eventstore._storage.primary import Primary
+from eventstore._storage.sentinels import Connect, Place, Servers
 from eventstore.errors import ConfigurationError
 
 # Together these keep a call to an unreachable Redis under 5 s. A URL's query can change them.
 _DEFAULTS = {"socket_connect_timeout": 1.5, "socket_timeout": 3.0}
-_SENTINEL_TIMEOUTS = {"socket_connect_timeout": 0.4, "socket_timeout": 0.4}
 _FIXED = {"protocol": 2, "decode_responses": False, "retry_on_timeout": False, "driver_info": None}
 
 _FORMS = (
@@ -22,7 +22,8 @@ _FORMS = (
 
 class Address(NamedTuple):
     label: str
-    new_connection: Callable[[], AbstractConnection]
+    new_connection: Connect
+    primary: Primary | None = None  # Behind Sentinel, it has the host and port to connect to.
 
 
 def parse_address(url: str) -> Address:
@@ -47,12 +48,12 @@ def _parse(url: str) -> Address:
         raise ValueError
     label = f"{parts.scheme}://{hosts}{parts.path}"
     if parts.scheme.endswith("+sentinel"):
-        return Address(label, _through_sentinel(url, hosts))
+        return _through_sentinel(label, url, hosts)
     if parts.scheme != "unix" and parts.path.strip("/"):
         int(parts.path.strip("/"))  # redis-py would quietly use database 0.
     options = _options(url)
     connection_class = options.pop("connection_class", Connection)
-    return Address(label, lambda: connection_class(**options))
+    return Address(label, partial(connection_class, **options))
 
 
 def _options(url: str) -> dict[str, Any]:
@@ -61,7 +62,7 @@ def _options(url: str) -> dict[str, Any]:
     return options
 
 
-def _through_sentinel(url: str, hosts: str) -> Callable[[], AbstractConnection]:
+def _through_sentinel(label: str, url: str, hosts: str) -> Address:
     parts = urlsplit(url)
     service, _, database = parts.path.strip("/").partition("/")
     if not service:
@@ -69,15 +70,12 @@ def _through_sentinel(url: str, hosts: str) -> Callable[[], AbstractConnection]:
     credentials = parts.netloc.removesuffix(hosts)
     scheme = parts.scheme.removesuffix("+sentinel")
     options = _options(f"{scheme}://{credentials}primary/{int(database or 0)}?{parts.query}")
-    del options["host"]
-    tls = options.pop("connection_class", None) is SSLConnection
-    sentinel_options = {name: value for name, value in options.items() if name.startswith("ssl_")}
+    connection_class = options.pop("connection_class", Connection)
+    sentinel_options = {name: value for name, value in options.items() if name.startswith("ssl_")} | _FIXED
     for name in ("username", "password"):
         sentinel_options[name] = options.pop(f"sentinel_{name}", None)
     places = [urlsplit(f"//{host}") for host in hosts.split(",")]
-    sentinel = Sentinel(
-        [(place.hostname or "", place.port or 26379) for place in places],
-        sentinel_kwargs=sentinel_options | _SENTINEL_TIMEOUTS | {"ssl": tls, "protocol": 2},
-    )
-    pool = SentinelConnectionPool(service, sentinel, ssl=tls, **options)  # type: ignore[no-untyped-call]
-    return lambda: pool.connection_class(**pool.connection_kwargs)
+    sentinels = [Place(place.hostname or "", place.port or 26379) for place in places]
+    to_redis = partial(connection_class, **options)
+    servers = Servers(partial(connection_class, **sentinel_options), to_redis)
+    return Address(label, to_redis, Primary(sentinels, service, servers))

@@ -47,7 +47,7 @@ def are_one_server(source: Link, target: Link) -> bool:
     if source is target:
         return True
     probe = target.key(f"probe:{os.urandom(8).hex()}")
-    target.command("SET", probe, 1, "EX", 600)
+    target.send([("SET", probe, 1, "EX", 600)], assurance="durable")
     try:
         return bool(source.command("EXISTS", probe))
     finally:
@@ -62,7 +62,7 @@ def _write(
     payloads = [part for id, body in zip(wanted, bodies, strict=True) for part in (id, body or b"")]
     arguments = (*queues, len(wanted), *payloads, *(field for job in jobs for field in job[:5]))
     wait = [("WAIT", replicas, REPLICA_WAIT_MS)] if replicas else []
-    replies = target.run_then("move_write", arguments, wait)
+    replies = target.run_then("move_write", arguments, wait, assurance="durable")
     if replicas and replies[1] < replicas:
         raise RedisTrouble(
             f"Only {replies[1]} of {replicas} replicas confirmed the moved jobs in time, so the originals "

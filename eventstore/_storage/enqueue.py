@@ -64,10 +64,12 @@ def chunks(jobs: Sequence[NewJob]) -> Iterator[Sequence[NewJob]]:
 def _write(link: Link, jobs: Sequence[NewJob], settings: Settings) -> None:
     replicas = settings.wait_for_replicas
     ready = jobs and not replicas and for_enqueue_ready(jobs, settings)
-    if ready and link.run_then("enqueue_ready", ready, (), repeatable=False)[0]:
+    if ready and link.run_then("enqueue_ready", ready, (), repeatable=False, assurance="durable")[0]:
         return
     wait = [(b"WAIT", replicas, REPLICA_WAIT_MS)] if replicas else []
-    replies = link.run_then("enqueue", for_enqueue(jobs, settings), wait, repeatable=False)
+    replies = link.run_then(
+        "enqueue", for_enqueue(jobs, settings), wait, repeatable=False, assurance="durable"
+    )
     if replies[0]:
         _note_duplicates(jobs, {id.decode(): original.decode() for id, original in replies[0]})
     if replicas and replies[1] < replicas:

@@ -47,11 +47,13 @@ class ImportLedger:
         return [jobs[number - 1] for number in added]
 
     def _complete(self, turn: int, receipt: bytes, remove: Remove) -> None:
-        if self._replicas:
+        if self._replicas or self._link.primary:
             # WAIT covers only its own connection's writes, and so everything before this one.
             touch = ("HINCRBY", self._link.key("meta"), self._fields[0], 0)
-            confirmed = self._link.send([touch, ("WAIT", self._replicas, REPLICA_WAIT_MS)])[1]
-            if confirmed < self._replicas:
+            wait = [("WAIT", self._replicas, REPLICA_WAIT_MS)] if self._replicas else []
+            # Not again after a failover: the new primary may lack the batch.
+            confirmed = self._link.send([touch, *wait], repeatable=False, assurance="durable")[-1]
+            if wait and confirmed < self._replicas:
                 raise RedisTrouble(
                     f"Only {confirmed} of {self._replicas} replicas confirmed the imported jobs in time, "
                     "so Dramatiq's copies were kept. Run the import again."

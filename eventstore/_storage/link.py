@@ -3,24 +3,36 @@
 import os
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import redis
 from hiredis import pack_command
 from redis.exceptions import NoScriptError
 
 from eventstore._storage.address import Address, parse_address
+from eventstore._storage.primary import Primary
 from eventstore._storage.scripts import script
+from eventstore._storage.sentinels import Place, reply_unless_refused
 from eventstore.errors import EventStoreError
 
 T = TypeVar("T")
 Argument = bytes | str | int | float
 Command = tuple[Argument, ...]
+# What must hold of a call behind Sentinel: nothing; that no replica had been promoted before it; or also
+# that every replica which could be promoted has it.
+Assurance = Literal["none", "primary", "durable"]
 
 REPLICA_WAIT_MS = 2_000
 # A failure this quick came from a stale connection, and leaves time for a second try.
 _QUICK_FAILURE = 0.4
 _FULL = "is full: it has reached maxmemory. Raise that, let workers catch up, or delete dead jobs"
+_MOVED = "has a new primary"
+_UNCONFIRMED = {
+    "switching": "is failing over, and no Sentinel has named the new primary yet",
+    "lagging": "took the write, but a replica that Sentinel could promote did not confirm it in time, so a "
+    "failover could lose it. Mend that replica, stop it, or give it replica-priority 0",
+}
+_MOST_MOVES = 3
 
 
 class RedisTrouble(EventStoreError):
@@ -35,6 +47,10 @@ class _Full(RedisTrouble):
     """Redis refused a write for want of memory."""
 
 
+class _Moved(RedisTrouble):
+    """The call went to a server that is no longer the primary. The next will go to the new one."""
+
+
 class Link:
     def __init__(self, find_address: Callable[[], Address], namespace: str) -> None:
         self.prefix = f"{namespace}:".encode()
@@ -42,6 +58,7 @@ class Link:
         self.connections_made = 0
         self._find_address = find_address
         self._label = "Redis"
+        self._primary: Primary | None = None
         self._idle: list[Any] = []
         self._sent_scripts: set[str] = set()
         self._pid = os.getpid()
@@ -60,23 +77,34 @@ class Link:
     def label(self) -> str:
         return self._find_address().label
 
+    @property
+    def primary(self) -> Primary | None:
+        """None unless the URL names Sentinels."""
+        return self._find_address().primary
+
     def key(self, name: str) -> bytes:
         return self.prefix + name.encode()
 
     def run(self, name: str, *arguments: Argument, repeatable: bool = True) -> Any:
-        """Runs a Lua script. A `repeatable` one is sent again after a stale connection."""
+        """Runs a Lua script. A `repeatable` one is sent again after a stale connection or a failover."""
         return self.run_then(name, arguments, (), repeatable=repeatable)[0]
 
     def run_then(
-        self, name: str, arguments: Sequence[Argument], after: Sequence[Command], *, repeatable: bool = True
+        self,
+        name: str,
+        arguments: Sequence[Argument],
+        after: Sequence[Command],
+        *,
+        repeatable: bool = True,
+        assurance: Assurance = "primary",
     ) -> list[Any]:
         """Runs a script and more commands in one round trip, on one connection."""
         earlier_failure = self.last_failure
         while True:
             try:
                 if repeatable:
-                    return with_second_try(self._evaluate, name, arguments, after)
-                return self._evaluate(name, arguments, after)
+                    return with_second_try(self._evaluate, name, arguments, after, assurance)
+                return self._evaluate(name, arguments, after, assurance)
             except _Full as full:
                 # The event log gives way to jobs.
                 if full.maybe_applied or name == "log_shed" or not self.run("log_shed"):
@@ -87,37 +115,50 @@ class Link:
         return self.send([command])[0]
 
     def send(
-        self, commands: Sequence[Command], *, repeatable: bool = True, blocks_for: float = 0
+        self,
+        commands: Sequence[Command],
+        *,
+        repeatable: bool = True,
+        blocks_for: float = 0,
+        assurance: Assurance = "none",
     ) -> list[Any]:
         if repeatable:
-            return with_second_try(self._exchange, commands, blocks_for)
-        return self._exchange(commands, blocks_for)
+            return with_second_try(self._exchange, commands, blocks_for, assurance)
+        return self._exchange(commands, blocks_for, assurance)
 
     def close(self) -> None:
         idle, self._idle = self._idle, []
         for connection in idle:
             connection.disconnect()
+        if self._primary:
+            self._primary.close()
 
-    def _evaluate(self, name: str, arguments: Sequence[Argument], after: Sequence[Command]) -> list[Any]:
+    def _evaluate(
+        self, name: str, arguments: Sequence[Argument], after: Sequence[Command], assurance: Assurance
+    ) -> list[Any]:
         source, sha = script(name)
         if name in self._sent_scripts:
             try:
-                return self._exchange([(b"EVALSHA", sha, 1, self.prefix, *arguments), *after], 0)
+                return self._exchange([(b"EVALSHA", sha, 1, self.prefix, *arguments), *after], 0, assurance)
             except NoScriptError:
                 pass
-        replies = self._exchange([(b"EVAL", source, 1, self.prefix, *arguments), *after], 0)
+        replies = self._exchange([(b"EVAL", source, 1, self.prefix, *arguments), *after], 0, assurance)
         self._sent_scripts.add(name)
         return replies
 
-    def _exchange(self, commands: Sequence[Command], blocks_for: float) -> list[Any]:
+    def _exchange(self, commands: Sequence[Command], blocks_for: float, assurance: Assurance) -> list[Any]:
         packed = [b"".join(map(pack_command, commands))]  # type: ignore[arg-type]
         connection = self._connection()
         patience = {"timeout": blocks_for + (connection.socket_timeout or 0)} if blocks_for else {}
+        checks = self._primary.checks() if self._primary and assurance != "none" else None
+        if checks:
+            packed[0] += b"".join(map(pack_command, checks))  # type: ignore[arg-type]
         replies = []
         try:
             connection.send_packed_command(packed, check_health=False)
             for _ in commands:
                 replies.append(connection.read_response(**patience))
+            answers = checks and [reply_unless_refused(connection) for _ in checks]
         except BaseException as error:
             connection.disconnect()
             if isinstance(error, NoScriptError) or not isinstance(error, redis.RedisError | OSError):
@@ -125,10 +166,27 @@ class Link:
             if isinstance(error, redis.OutOfMemoryError) or "-OOM " in str(error):  # As Redis 6.2 words it.
                 raise self._trouble(_FULL, maybe_applied=bool(replies), kind=_Full) from None
             if isinstance(error, redis.ResponseError | redis.BusyLoadingError):
-                raise self._trouble(f"refused the call: {error}", maybe_applied=bool(replies)) from None
-            raise self._trouble(f"did not answer: {error}", maybe_applied=True) from None
+                raise self._failure(connection, f"refused the call: {error}", bool(replies)) from None
+            raise self._failure(connection, f"did not answer: {error}", True) from None
         self._idle.append(connection)
+        if answers:
+            self._confirm(connection, answers, durable=assurance == "durable")
         return replies
+
+    def _confirm(self, connection: Any, answers: Sequence[Any], *, durable: bool) -> None:
+        assert self._primary
+        confirmed, *sections = answers
+        verdict = self._primary.judge(
+            _place(connection),
+            confirmed or 0,
+            b"".join(filter(None, sections)),
+            durable=durable,
+            patience=connection.socket_connect_timeout + connection.socket_timeout,
+        )
+        if verdict == "moved":
+            raise _Moved(f"{self._label} {_MOVED}.", maybe_applied=True)
+        if verdict != "safe":
+            raise self._trouble(_UNCONFIRMED[verdict], maybe_applied=True)
 
     def _connection(self) -> Any:
         if self._pid != os.getpid():
@@ -140,20 +198,30 @@ class Link:
                 break
             # Finding out now that the server has gone spares the caller an unknown outcome.
             try:
-                if not connection.can_read():
+                moved = self._primary and self._primary.place != _place(connection)
+                if not (moved or connection.can_read()):
                     return connection
             except (redis.RedisError, OSError):
                 pass
             connection.disconnect()
         address = self._find_address()
-        self._label = f"Redis at {address.label}"
-        connection = cast(Any, address.new_connection())
+        self._label, self._primary = f"Redis at {address.label}", address.primary
+        try:
+            place = (primary.place or primary.find())._asdict() if (primary := address.primary) else {}
+        except redis.ConnectionError as error:
+            raise self._trouble(f"cannot be reached: {error}") from None
+        connection = cast(Any, address.new_connection(**place))
         try:
             connection.connect()
         except (redis.RedisError, OSError) as error:
-            raise self._trouble(f"cannot be reached: {error}") from None
+            raise self._failure(connection, f"cannot be reached: {error}", False) from None
         self.connections_made += 1
         return connection
+
+    def _failure(self, connection: Any, what: str, maybe_applied: bool) -> RedisTrouble:
+        if self._primary and self._primary.find() != _place(connection):
+            return _Moved(f"{self._label} {_MOVED}.", maybe_applied=maybe_applied)
+        return self._trouble(what, maybe_applied=maybe_applied)
 
     def _trouble(
         self, what: str, *, maybe_applied: bool = False, kind: type[RedisTrouble] = RedisTrouble
@@ -166,16 +234,23 @@ class Link:
         return kind(message, maybe_applied=maybe_applied)
 
 
+def _place(connection: Any) -> Place:
+    return Place(connection.host, connection.port)
+
+
 def with_second_try(call: Callable[..., T], *arguments: object) -> T:
-    started = time.monotonic()
-    try:
-        return call(*arguments)
-    except RedisTrouble as first:
-        if time.monotonic() - started > _QUICK_FAILURE:
-            raise
-        maybe_applied = first.maybe_applied
-    try:
-        return call(*arguments)
-    except RedisTrouble as second:
-        second.maybe_applied |= maybe_applied
-        raise
+    """Tries again once after a quick failure, and each time that there is a new primary."""
+    started, failures, moves, maybe_applied = time.monotonic(), 0, 0, False
+    while True:
+        try:
+            return call(*arguments)
+        except RedisTrouble as trouble:
+            maybe_applied = trouble.maybe_applied = maybe_applied or trouble.maybe_applied
+            if isinstance(trouble, _Moved):
+                moves += 1
+                if moves > _MOST_MOVES:
+                    raise
+            else:
+                failures += 1
+                if failures > 1 or time.monotonic() - started > _QUICK_FAILURE:
+                    raise

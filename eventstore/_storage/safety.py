@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from eventstore._storage.link import Link, RedisTrouble
+from eventstore._storage.sentinels import parse_info
 
 _OLDEST_VERSION = (6, 2)
 _NEARLY_FULL = 0.9
@@ -17,10 +18,9 @@ def hazards(link: Link) -> list[Hazard]:
     """Raises only if Redis cannot be reached. INFO is used, since hosted servers often forbid CONFIG."""
     link.run("overview")
     try:
-        lines = link.command("INFO").decode(errors="replace").splitlines()
+        info = parse_info(link.command("INFO"))
     except RedisTrouble:
         return [Hazard("unchecked", "Redis refuses INFO, so its eviction and persistence are not checked.")]
-    info = dict(line.split(":", 1) for line in lines if ":" in line)
     found = []
     version = tuple(int(part) for part in info.get("redis_version", "").split(".")[:2] if part.isdigit())
     if version and version < _OLDEST_VERSION:
@@ -54,6 +54,12 @@ def hazards(link: Link) -> list[Hazard]:
         found.append(Hazard("memory", message))
     if info.get("role") == "slave":
         found.append(Hazard("replica", "Redis is a replica, which takes no jobs. Give the primary's URL."))
+    for replica in link.primary.out_of_step if link.primary else ():
+        message = (
+            f"The replica at {replica} does not follow the primary, and a failover to it would lose jobs. "
+            "Fail over only once it has caught up; if it does not, see its log."
+        )
+        found.append(Hazard("out_of_step", message))
     if info.get("cluster_enabled") == "1":
         found.append(Hazard("cluster", "Redis is in cluster mode, which is not supported. Use one primary."))
     return found

@@ -1,7 +1,8 @@
-"""A primary, its replica and a Sentinel, all with passwords and on loopback ports of their own."""
+"""A primary, its replicas and their Sentinels, all with passwords and on loopback ports of their own."""
 
 import subprocess
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 
 import redis
 
@@ -9,40 +10,75 @@ from tests.support.servers import RedisServer, free_port
 from tests.support.waiting import wait_for
 
 PASSWORD, SENTINEL_PASSWORD = "data-hunter2", "sentinel-hunter2"
+OPTIONS = {"tcp": True, "requirepass": PASSWORD, "masterauth": PASSWORD, "repl_diskless_sync_delay": 0}
 
 
-@contextmanager
-def replicated():
-    """Gives the URL, the primary and the replica."""
-    options = {"tcp": True, "requirepass": PASSWORD, "masterauth": PASSWORD, "repl_diskless_sync_delay": 0}
-    with RedisServer(**options) as primary, RedisServer(**options) as replica:
-        replica.client.replicaof("127.0.0.1", primary.port)
-        wait_for(lambda: replica.client.info()["master_link_status"] == "up", "replication")
-        port, settings = free_port(), replica.folder / "sentinel.conf"
+class Sentinel:
+    def __init__(self, primary, down_after_ms):
+        self.port = free_port()
+        self.client = redis.Redis("127.0.0.1", self.port, password=SENTINEL_PASSWORD, protocol=2, retry=None)
+        settings = primary.folder / f"sentinel-{self.port}.conf"
         settings.write_text(f"""
             bind 127.0.0.1
-            port {port}
+            port {self.port}
             requirepass {SENTINEL_PASSWORD}
             sentinel monitor jobs 127.0.0.1 {primary.port} 1
             sentinel auth-pass jobs {PASSWORD}
-            sentinel down-after-milliseconds jobs 2000
+            sentinel down-after-milliseconds jobs {down_after_ms}
         """)
         command = ["redis-server", settings, "--sentinel"]
-        sentinel = subprocess.Popen(command, cwd=replica.folder, stdout=subprocess.DEVNULL)
-        try:
-            with redis.Redis("127.0.0.1", port, password=SENTINEL_PASSWORD, protocol=2) as client:
-                wait_for(lambda: _knows_a_replica(client), "Sentinel to find the replica")
-            # The first Sentinel in the list is not there.
-            hosts = f"127.0.0.1:{free_port()},127.0.0.1:{port}"
-            url = f"redis+sentinel://:{PASSWORD}@{hosts}/jobs?sentinel_password={SENTINEL_PASSWORD}"
-            yield url, primary, replica
-        finally:
-            sentinel.kill()
-            sentinel.wait()
+        self.process = subprocess.Popen(command, cwd=primary.folder, stdout=subprocess.DEVNULL)
+
+    def wait_for_replicas(self, count):
+        def knows_them():
+            with suppress(redis.ConnectionError):
+                replicas = self.client.sentinel_slaves("jobs")
+                return sum(each["master-link-status"] == "ok" for each in replicas) == count
+
+        wait_for(knows_them, "Sentinel to find the replicas")
+
+    def primary_port(self):
+        return self.client.sentinel_get_master_addr_by_name("jobs", return_responses=True)[1]
+
+    def kill(self):
+        self.client.close()
+        self.process.kill()
+        self.process.wait()
 
 
-def _knows_a_replica(client):
-    try:
-        return [each for each in client.sentinel_slaves("jobs") if each["master-link-status"] == "ok"]
-    except redis.ConnectionError:
-        return False
+@dataclass
+class Replicated:
+    primary: RedisServer
+    replicas: list[RedisServer]
+    sentinels: list[Sentinel]
+
+    def url(self, sentinels=None, user=""):
+        # The first Sentinel in the list is not there.
+        ports = [free_port(), *(each.port for each in sentinels or self.sentinels)]
+        hosts = ",".join(f"127.0.0.1:{port}" for port in ports)
+        return f"redis+sentinel://{user}:{PASSWORD}@{hosts}/jobs?sentinel_password={SENTINEL_PASSWORD}"
+
+    def fail_over(self):
+        """The last Sentinel leads it. Returns the new primary, as soon as that Sentinel names it."""
+        leader = self.sentinels[-1]
+        leader.client.execute_command("SENTINEL", "FAILOVER", "jobs")
+        wait_for(lambda: leader.primary_port() != self.primary.port, "Sentinel to name a new primary")
+        return next(each for each in self.replicas if each.port == leader.primary_port())
+
+
+@contextmanager
+def replicated(replicas=1, sentinels=1, down_after_ms=60_000):
+    with ExitStack() as stack:
+        primary, *others = (stack.enter_context(RedisServer(**OPTIONS)) for _ in range(replicas + 1))
+        for replica in others:
+            replica.client.replicaof("127.0.0.1", primary.port)
+        wait_for(
+            lambda: all(each.client.info()["master_link_status"] == "up" for each in others), "replication"
+        )
+        group = Replicated(primary, others, [])
+        for _ in range(sentinels):
+            group.sentinels.append(Sentinel(primary, down_after_ms))
+            stack.callback(group.sentinels[-1].kill)
+        for sentinel in group.sentinels:
+            sentinel.wait_for_replicas(replicas)
+        yield group

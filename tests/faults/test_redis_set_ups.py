@@ -17,18 +17,18 @@ from tests.support.servers import RedisServer, free_port, leftover_keys
 
 def test_workers_and_publishers_follow_a_sentinel_failover_with_a_backlog(tmp_path):
     names = [f"{n:03}" for n in range(300)]
-    with replicated() as (url, primary, replica), rigged(tmp_path, url) as rig:
+    with replicated(down_after_ms=2000) as group, rigged(tmp_path, group.url()) as rig:
         worker = rig.worker()
-        rig.send_all([job("Plain", name, "wait", "go") for name in names], wait_for_replicas=1)
+        rig.send_all([job("Plain", name, "wait", "go") for name in names])
         rig.wait_for_records(8, step="start")
-        primary.kill()
+        group.primary.kill()
         rig.open("go")
 
         rig.wait_for(lambda: set(rig.names("end")) == set(names), "the backlog", timeout=90)
         rig.send("Plain", "after")
         rig.reached("after", "end")
         assert worker.stop() == 0
-        assert leftover_keys(replica) == []
+        assert leftover_keys(group.replicas[0]) == []
         assert "Redis answers again" in worker.output
         assert "hunter2" not in worker.output
 

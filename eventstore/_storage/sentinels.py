@@ -1,0 +1,109 @@
+"""Questions to Sentinels, and to the servers that they watch."""
+
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import redis
+from redis.connection import AbstractConnection
+
+Info = dict[str, str]
+Connect = Callable[..., AbstractConnection]
+
+_TIMEOUTS = {"socket_connect_timeout": 0.4, "socket_timeout": 0.4}
+
+
+class Place(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+
+class Opinion(NamedTuple):
+    """What one Sentinel believes. Each failover raises the epoch."""
+
+    epoch: int
+    failing_over: bool
+    primary: Place
+    servers: dict[Place, bool]  # Whether each is up.
+
+
+class Servers:
+    def __init__(self, to_sentinel: Connect, to_redis: Connect) -> None:
+        self._to_sentinel = to_sentinel
+        self._to_redis = to_redis
+        self._idle: dict[tuple[int, Place], Any] = {}
+
+    def opinion(self, sentinel: Place, service: str) -> Opinion:
+        services, named, replicas = self._ask(
+            self._to_sentinel,
+            sentinel,
+            ("SENTINEL", "MASTERS"),
+            ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", service),
+            ("SENTINEL", "REPLICAS", service),
+        )
+        watched = next((each for each in map(_fields, services or ()) if each["name"] == service), None)
+        if not watched:
+            raise redis.ConnectionError(f'It does not show a service named "{service}"')
+        # MASTERS names the old primary until the last replica has been turned to the new one.
+        primary = Place(named[0].decode(), int(named[1])) if named else _place(watched)
+        return Opinion(
+            int(watched["config-epoch"]),
+            "failover_in_progress" in watched["flags"] and primary == _place(watched),
+            primary,
+            {
+                _place(each): "s_down" not in each["flags"]
+                for each in (watched, *map(_fields, replicas or ()))
+            },
+        )
+
+    def replication(self, server: Place) -> Info:
+        """Empty if it does not say."""
+        try:
+            return parse_info(self._ask(self._to_redis, server, ("INFO", "replication"))[0] or b"")
+        except (redis.RedisError, OSError):
+            return {}
+
+    def close(self) -> None:
+        idle, self._idle = self._idle, {}
+        for connection in list(idle.values()):
+            connection.disconnect()
+
+    def _ask(self, connect: Connect, place: Place, *commands: tuple[str, ...]) -> list[Any]:
+        key = os.getpid(), place
+        kept = self._idle.pop(key, None)
+        connection: Any = kept or connect(**place._asdict(), **_TIMEOUTS)
+        try:
+            connection.send_packed_command(connection.pack_commands(commands), check_health=False)
+            replies = [reply_unless_refused(connection) for _ in commands]
+        except BaseException as error:
+            connection.disconnect()
+            # Sentinel cuts every connection to the replica that it promotes, which is not down.
+            if kept and isinstance(error, redis.ConnectionError):
+                return self._ask(connect, place, *commands)
+            raise
+        if self._idle.setdefault(key, connection) is not connection:
+            connection.disconnect()
+        return replies
+
+
+def reply_unless_refused(connection: Any) -> Any:
+    """None for a command that the user's ACL, or the server's role, does not allow."""
+    try:
+        return connection.read_response()
+    except redis.ResponseError:
+        return None
+
+
+def parse_info(reply: bytes) -> Info:
+    return dict(line.split(":", 1) for line in reply.decode(errors="replace").splitlines() if ":" in line)
+
+
+def _fields(flat: list[bytes]) -> Info:
+    return {name.decode(): value.decode() for name, value in zip(flat[::2], flat[1::2], strict=True)}
+
+
+def _place(fields: Info) -> Place:
+    return Place(fields["ip"], int(fields["port"]))
