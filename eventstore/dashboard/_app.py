@@ -57,6 +57,7 @@ def create_app(
             post("/workers/defer", _workers.defer),
             post("/workers/resume", _workers.resume),
             get("/dead", _dead.page),
+            get("/dead/confirm", _dead.retry_all_question),
             post("/dead/retry-all", _dead.retry_all),
             get("/dead/job", _dead.job_page),
             post("/dead/job/retry", _dead.retry),

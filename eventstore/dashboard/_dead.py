@@ -8,6 +8,7 @@ import msgspec
 from starlette.responses import Response
 
 from eventstore._admin.dead import DeadJobs, Selection
+from eventstore._admin.dead_as_of import DeadJobsAsOf
 from eventstore._admin.dead_pages import Position, dead_page
 from eventstore.dashboard._visit import Problem, Visit
 
@@ -44,23 +45,37 @@ def delete(visit: Visit) -> Response:
     return _act_on_one(visit, "delete", "deleted")
 
 
-def retry_all(visit: Visit) -> Response:
+def retry_all_question(visit: Visit) -> Response:
     filters = _filters(visit)
-    selection = Selection(workers=[filters["worker"]] if filters["worker"] else [], error=filters["error"])
-    count = sum(DeadJobs(selection).act("retry"))
+    jobs = DeadJobsAsOf(_matching(filters))
+    as_of = "-".join(map(str, jobs.times))
+    return visit.page("retry_all.html", filters=filters, count=jobs.count(), as_of=as_of)
+
+
+def retry_all(visit: Visit) -> Response:
+    filters, as_of = _filters(visit), visit.get("as_of")
+    if not re.fullmatch(r"[0-9]{1,15}(-[0-9]{1,15})*", as_of):  # Nobody has seen a count.
+        return visit.redirect("/dead/confirm", **filters)
+    count = sum(DeadJobsAsOf(_matching(filters), list(map(int, as_of.split("-")))).act("retry"))
     logger.info("%d dead jobs were retried from the dashboard, selected by %r.", count, filters)
     return visit.redirect("/dead", **filters, done="retried", count=count)
 
 
 def _act_on_one(visit: Visit, action: Literal["retry", "delete"], done: str) -> Response:
-    if count := sum(_the_job(visit).act(action)):
+    place, jobs = _filters(visit) | {"before": visit.get("before")}, _the_job(visit)
+    if (died := visit.get("died")) and any(job.died_at.isoformat() != died for job in jobs.summaries()):
+        return visit.redirect("/dead", **place, done="died again")
+    if count := sum(jobs.act(action)):
         logger.info("The dead job %r was %s from the dashboard.", visit.get("id"), done)
-    place = _filters(visit) | {"before": visit.get("before")}
     return visit.redirect("/dead", **place, done=done if count else "gone", count=count)
 
 
 def _the_job(visit: Visit) -> DeadJobs:
     return DeadJobs(Selection(ids=[visit.get("id")]))
+
+
+def _matching(filters: dict[str, str]) -> Selection:
+    return Selection(workers=[filters["worker"]] if filters["worker"] else [], error=filters["error"])
 
 
 def _filters(visit: Visit) -> dict[str, str]:

@@ -23,6 +23,7 @@ _NOTICES = {
     "retried": "Queued {jobs} again.",
     "deleted": "Deleted {jobs}.",
     "gone": "That job had already left the dead set.",
+    "died again": "Nothing was done: that job had been retried already, and has died again.",
 }
 
 

@@ -1,15 +1,54 @@
 import importlib
 import os
+import shutil
 from contextlib import ExitStack
 
 import httpx
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from eventstore._config.project import import_app
 from eventstore.dashboard import create_app
 from eventstore.dashboard._server import serving
 from tests.dashboard.shop import SOURCE
 from tests.storage.kit import link_to
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+expect.set_options(timeout=30_000)
+
+
+# Not for the session: Playwright keeps an event loop running, which would stop other tests' asyncio.run.
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM:
+        pytest.skip("Chromium is not on the PATH. `make test` installs Debian's.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page. `visit.complaints` is what the browser has objected to."""
+    context, requests, servers, complaints = browser.new_context(), [], [], []
+    page = context.new_page()
+    page.clock.install()
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: complaints.append(message.text) if message.type == "error" else None)
+    page.on("pageerror", lambda error: complaints.append(str(error)))
+    page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
+
+    def open_page(address, path=""):
+        servers.append(address)
+        page.goto(address + path.lstrip("/"))
+        return page
+
+    open_page.complaints = complaints
+    yield open_page
+    context.close()
+    assert complaints == []
+    assert [url for url in requests if not url.startswith(tuple(servers))] == []
 
 
 @pytest.fixture

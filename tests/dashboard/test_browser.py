@@ -1,10 +1,9 @@
 """The pages in Chromium. Every test also fails on a console error, a dialog or a request to elsewhere."""
 
 import re
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
@@ -16,44 +15,6 @@ from tests.cli.stored import bury, put
 from tests.dashboard.pages import PAGES
 from tests.dashboard.shop import MARKUP
 from tests.support.waiting import wait_for
-
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-
-pytestmark = pytest.mark.skipif(
-    not CHROMIUM, reason="Chromium is not on the PATH. `make test` installs Debian's."
-)
-expect.set_options(timeout=30_000)
-
-
-# Not for the session: Playwright keeps an event loop running, which would stop other tests' asyncio.run.
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a page. `visit.complaints` is what the browser has objected to."""
-    context, requests, servers, complaints = browser.new_context(), [], [], []
-    page = context.new_page()
-    page.clock.install()
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("console", lambda message: complaints.append(message.text) if message.type == "error" else None)
-    page.on("pageerror", lambda error: complaints.append(str(error)))
-    page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
-
-    def open_page(address, path=""):
-        servers.append(address)
-        page.goto(address + path.lstrip("/"))
-        return page
-
-    open_page.complaints = complaints
-    yield open_page
-    context.close()
-    assert complaints == []
-    assert [url for url in requests if not url.startswith(tuple(servers))] == []
 
 
 def refresh_until(page, locator, words):
@@ -111,12 +72,11 @@ def test_from_an_id_to_the_traceback_and_a_retry_with_markup_everywhere(shop, pr
     expect_only_as_text(page)
 
 
-def test_a_refresh_keeps_focus_typing_scroll_and_an_open_question(no_app, link, serve, visit):
+def test_a_refresh_keeps_focus_typing_and_scroll(no_app, link, serve, visit):
     bury(link, 20, error=(MARKUP, MARKUP), worker=MARKUP, queue=MARKUP)
     page = visit(serve(), "/dead")
     expect_only_as_text(page)
     page.get_by_label("Text in the error").fill("half typed")
-    page.get_by_text("Retry all…").click()
     button = page.locator("tbody button").nth(12)
     button.focus()
     label, top = button.get_attribute("aria-label"), button.bounding_box()["y"]
@@ -130,9 +90,6 @@ def test_a_refresh_keeps_focus_typing_scroll_and_an_open_question(no_app, link, 
     assert focused.get_attribute("aria-label") == label
     assert focused.bounding_box()["y"] == pytest.approx(top, abs=1)
     assert page.get_by_label("Text in the error").input_value() == "half typed"
-    page.get_by_role("button", name="Retry them").click()
-    expect(page.get_by_role("heading", name="No dead jobs")).to_be_visible()
-    assert status().ready == 22
 
 
 def test_defer_and_resume_by_keyboard_behind_a_password(shop, serve, visit):
@@ -155,7 +112,7 @@ def test_no_page_is_wider_than_a_phone(shop, link, serve, visit):
     put(link, queue=long)
     EventStore.publish(shop.OrderPlacedEvent(id=long, subject=long, data={long: long}))
     address = serve()
-    for path in (*PAGES, f"/dead/job?id={job}", f"/event?id={long}"):
+    for path in (*PAGES, f"/dead/confirm?worker={long}", f"/dead/job?id={job}", f"/event?id={long}"):
         page = visit(address, path)
         page.set_viewport_size({"width": 360, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path

@@ -111,7 +111,7 @@ def test_read_only_is_enforced_and_offers_nothing(actions):
     app = create_app(read_only=True)
     assert {ask(app, path, "POST", **OWN_PAGE).status_code for path in paths} == {403}
     assert untouched()
-    for page in ("/workers", "/dead", paths[2].replace("/retry", "")):
+    for page in ("/workers", "/dead", "/dead/confirm", paths[2].replace("/retry", "")):
         assert 'method="post"' in ask(create_app(), page).text
         shown = ask(app, page)
         assert (shown.status_code, 'method="post"' in shown.text) == (200, False)

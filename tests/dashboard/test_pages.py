@@ -162,7 +162,9 @@ def test_the_dead_set_is_paged_and_retried_by_its_filter(no_app, open_client, li
     second = client.get(links(first, r"/dead\?before=")[0])
     assert (len(rows(first)), len(rows(second))) == (25, 5)
 
-    done = client.post(links(first, "retry-all")[0], headers=OWN_PAGE, follow_redirects=True)
+    question = client.post("/dead/retry-all?error=a%26b", headers=OWN_PAGE, follow_redirects=True)
+    assert "Queue 30 dead jobs again?" in text(question)
+    done = client.post(links(question, "retry-all")[0], headers=OWN_PAGE, follow_redirects=True)
     assert "Queued 30 jobs again." in text(done)
     assert (status().ready, status().dead) == (30, 2)
 

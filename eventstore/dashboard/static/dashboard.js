@@ -80,11 +80,13 @@ async function load(url, options) {
 }
 
 // Nothing may move while it is being selected, or a row's link or button is about to be pressed.
+// A question keeps the count that it was asked with.
 function isInUse() {
   const selection = getSelection();
   const isSelecting = !selection.isCollapsed && main.contains(selection.anchorNode);
   const isPointing = matchMedia("(hover)").matches && main.querySelector(".shifts :is(a, button):hover");
-  return isActing || isSelecting || isPointing;
+  const isSettling = main.getAnimations().length > 0;
+  return isActing || isSettling || isSelecting || isPointing || document.getElementById("question");
 }
 
 // An action's result is told once, and not again on a reload.
@@ -125,13 +127,21 @@ document.addEventListener("submit", async (event) => {
   if (isActing) return;
   isActing = true;
   latestRequest++;
-  document.body.classList.add("acting");
+  document.body.classList.add("acting", "settles");
   await act(event.target).catch(() => tell("The dashboard did not answer. It may or may not have acted.", true));
   document.body.classList.remove("acting");
   isActing = false;
 });
 
+const isAction = (element) => element.closest("form[method=post] button");
+
+// The style sheet stops a quick second click. This stops one that the system counts as such, however slow.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && isAction(event.target)) event.preventDefault();
+});
+
 document.addEventListener("keydown", (event) => {
+  if (event.repeat && event.key === "Enter" && isAction(event.target)) event.preventDefault();
   if (event.key === "Escape") main.querySelector(".confirm[open]")?.removeAttribute("open");
 });
 
