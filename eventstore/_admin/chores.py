@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from eventstore._admin.servers import app_settings, servers
+from eventstore._admin.servers import app_settings, has_app, servers
 from eventstore._admin.switches import names_of, worker_named
 from eventstore._config.settings import NoApp
 from eventstore._event_store import current_store
@@ -16,6 +16,7 @@ from eventstore._storage import chores
 from eventstore._storage.backlog import Choice, State, count_jobs
 from eventstore._storage.link import Link
 from eventstore._storage.records import CALL, Ticket
+from eventstore._storage.renames import renames
 from eventstore._support.names import did_you_mean
 from eventstore.errors import ConfigurationError
 
@@ -145,7 +146,10 @@ def _all_names(workers: Sequence[str]) -> list[str]:
     for worker in workers:
         if not isinstance(worker, str) or not worker:
             raise ConfigurationError(f"{worker!r} is no worker's name. Give the name as a string.")
-    return [name for worker in workers for name in names_of(worker_named(worker, or_as_given=True))]
+    if has_app():
+        return [name for worker in workers for name in names_of(worker_named(worker, or_as_given=True))]
+    renamed = {names[0]: names for link in servers().values() for names in renames(link).values()}
+    return [name for worker in workers for name in renamed.get(worker, (worker,))]
 
 
 def _doable(task: _Task, found: Counter[State]) -> Counter[State]:

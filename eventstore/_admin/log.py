@@ -1,7 +1,7 @@
 """The event log of every shard, merged into one."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from heapq import merge
@@ -11,12 +11,10 @@ import msgspec
 
 from eventstore._admin.servers import app_settings, from_each_server
 from eventstore._admin.showing import moment, shown, stamp
-from eventstore._event.cloud_event import known_events
 from eventstore._storage.link import RedisTrouble
 from eventstore._storage.log import Cursor, Entry, Extent, Log
 from eventstore._support import json
 from eventstore._support.hiding import MARK
-from eventstore._support.names import did_you_mean
 
 _POLL = 0.1
 # Entries that share an event are written moments apart, so only the latest need be remembered.
@@ -71,7 +69,7 @@ def records_of(entry: Entry) -> Iterator[Record]:
 class Filter:
     """An event must meet every condition that is given. A time below zero counts back from now."""
 
-    types: Sequence[str] = ()
+    types: Collection[str] = ()
     subject: str | None = None
     correlation_id: str | None = None
     since_ms: int | None = None
@@ -84,7 +82,6 @@ class EventLog:
     def __init__(self, wanted: Filter = Filter(), warn: Callable[[str], None] = lambda text: None) -> None:
         self._warn = warn
         self._wanted = wanted
-        self._types = types_named(wanted.types)
         answers, self.unreachable = from_each_server(lambda link: (log := Log(link), log.extent()))
         self.extents: dict[Log, Extent] = dict(answers)
         self._ends = {log: log.last_id() for log in self.extents}
@@ -146,7 +143,7 @@ class EventLog:
         recent: set[tuple[str, str, int]] = set()
         earlier = recent
         for entry in entries:
-            if self._types and entry.header.events.type not in self._types:
+            if self._wanted.types and entry.header.events.type not in self._wanted.types:
                 continue
             records = list(records_of(entry))
             for record in reversed(records) if newest_first else records:
@@ -182,23 +179,6 @@ class EventLog:
     @staticmethod
     def _absolute(time_ms: int | None, extent: Extent) -> int | None:
         return time_ms if time_ms is None or time_ms >= 0 else max(extent.now_ms + time_ms, 0)
-
-
-def types_named(names: Iterable[str]) -> set[str]:
-    """A class that the application defines, by its name or a type, brings every type that it has had."""
-    types = set(names)
-    for cls in known_events.classes():
-        its_own = {cls.type, *cls._concrete_definition().previous_types}
-        if cls.__name__ in types or its_own & types:
-            types |= its_own
-    return types
-
-
-def spelling_hint(names: Iterable[str]) -> str:
-    """For types that matched nothing. One that this code lacks may be another's, so it is no error."""
-    classes = known_events.classes()
-    known = {name for cls in classes for name in (cls.__name__, cls.type)}
-    return "".join(did_you_mean(name, known) for name in names if types_named([name]).isdisjoint(known))
 
 
 def _position(entry_id: str) -> tuple[int, ...]:

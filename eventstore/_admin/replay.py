@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from eventstore._admin.log import EventLog, Filter, types_named
+from eventstore._admin.event_types import types_named
+from eventstore._admin.log import EventLog, Filter
 from eventstore._admin.switches import worker_named
 from eventstore._dispatch.fan_out import jobs_for_replay
 from eventstore._event.cloud_event import CloudEvent, read_known_event
@@ -63,7 +64,8 @@ class Replay:
             if types_named([name]).isdisjoint(self._subscriptions):
                 taken = ", ".join(self._subscriptions)
                 raise ConfigurationError(f'{self.worker} does not subscribe to "{name}". It takes {taken}.')
-        self.log = EventLog(replace(wanted, types=wanted.types or list(self._subscriptions)), warn)
+        types = types_named(list(wanted.types or self._subscriptions))
+        self.log = EventLog(replace(wanted, types=types), warn)
         if self.log.unreachable:
             raise RedisTrouble(f"{' '.join(self.log.unreachable.values())} Nothing was replayed.")
         self.first_problem: str | None = None

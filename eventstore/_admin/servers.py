@@ -40,6 +40,15 @@ def from_each_server(call: Callable[[Link], T]) -> tuple[list[T], dict[str, str]
     return answers, troubles
 
 
+def has_app() -> bool:
+    """Imports it, if nothing has yet."""
+    try:
+        current_store()
+    except NoApp:
+        return False
+    return True
+
+
 def declared_queues() -> set[str]:
     try:
         return current_store().broker.get_declared_queues()

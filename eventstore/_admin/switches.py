@@ -5,11 +5,14 @@ from typing import Literal
 
 import msgspec
 
+from eventstore._admin.metrics import totals
 from eventstore._admin.servers import from_each_server
 from eventstore._config.settings import NoApp
 from eventstore._event_store import current_store
 from eventstore._storage import gates
+from eventstore._storage.backlog import workers_with_jobs
 from eventstore._storage.link import Link, RedisTrouble
+from eventstore._storage.renames import renames
 from eventstore._support.names import did_you_mean
 from eventstore.errors import ConfigurationError
 
@@ -27,9 +30,10 @@ class Gate(msgspec.Struct):
 
 def merged_gates(shards: Iterable[Mapping[str, gates.GateState]]) -> list[Gate]:
     found: dict[str, Gate] = {}
+    renamed = renamed_workers()
     for states in shards:
         for name, state in states.items():
-            worker = names_of(name)[0]
+            worker = renamed.get(name, (name,))[0]
             gate = found.setdefault(worker, Gate(worker))
             gate.parked += state.parked
             gate.in_line += state.in_line
@@ -65,13 +69,31 @@ def worker_named(name: str, *, or_as_given: bool = False) -> str:
     return matches[0]
 
 
+def workers_in_redis(name: str) -> list[str]:
+    """With no application: those of that name, or else of that class, that have run or have jobs."""
+    seen = {each.worker for each in totals().workers}.union(
+        renamed_workers(), *from_each_server(gates.gate_states)[0]
+    )
+    if name not in seen and "." not in name:
+        seen = seen.union(*from_each_server(workers_with_jobs)[0])
+    matches = {name} & seen or {each for each in seen if each.rpartition(".")[2] == name}
+    return sorted({names_of(each)[0] for each in matches})
+
+
 def names_of(worker: str) -> tuple[str, ...]:
     """Every name that the worker answers to. Another release may know it by any of them."""
+    return renamed_workers().get(worker, (worker,))
+
+
+def renamed_workers() -> dict[str, tuple[str, ...]]:
+    """By each name, all of a worker's, with the present one first. With no app, as its processes say."""
     try:
-        owner = current_store()._owners.get(worker)
+        owners = current_store()._owners
     except NoApp:
-        owner = None
-    return (owner.worker_name, *owner.previous_names) if owner else (worker,)
+        return {name: names for shard in from_each_server(renames)[0] for name, names in shard.items()}
+    return {
+        name: (cls.worker_name, *cls.previous_names) for name, cls in owners.items() if cls.previous_names
+    }
 
 
 def set_state(worker: str, state: Literal["defer", "drop"] | None) -> None:
@@ -88,13 +110,15 @@ def set_rate(worker: str, rate: tuple[int, int] | None) -> None:
 
 
 def gate_of(worker: str) -> Gate:
-    found = merged_gates(from_each_server(gates.gate_states)[0])
-    return next((gate for gate in found if gate.worker == worker), Gate(worker))
+    found, present = merged_gates(from_each_server(gates.gate_states)[0]), names_of(worker)[0]
+    return next((gate for gate in found if gate.worker == present), Gate(worker))
 
 
 def _on_every_shard(worker: str, change: Callable[[Link, str], None]) -> None:
+    names = names_of(worker)
+
     def under_every_name(link: Link) -> None:
-        for name in names_of(worker):
+        for name in names:
             change(link, name)
 
     if troubles := from_each_server(under_every_name)[1]:

@@ -1,7 +1,9 @@
 """Jobs that no running worker would take."""
 
+from collections import Counter
 from collections.abc import Iterator
 
+from eventstore._storage.destinations import held_by_queue, scheduled_by_queue
 from eventstore._storage.link import Link
 from eventstore._storage.overview import overview
 from eventstore._storage.safety import Hazard
@@ -12,13 +14,16 @@ def unserved_hazards(link: Link) -> Iterator[Hazard]:
     server = overview(link)
     alive = [process for process in server.processes if process.alive]
     served = {name for process in alive for name in process.queues}
-    for queue in server.queues:
-        if queue.name not in served and (waiting := queue.ready + queue.suspects + queue.parked):
+    due = Counter({queue.name: queue.ready + queue.suspects + queue.parked for queue in server.queues})
+    later = {"scheduled": scheduled_by_queue(link), "held": held_by_queue(link)}
+    for name, jobs in sorted(sum(later.values(), +due).items()):
+        if name not in served:
+            states = ", ".join(f"{counts[name]:,} {state}" for state, counts in later.items() if counts[name])
             yield Hazard(
                 "listener",
-                f'The queue "{queue.name}" has {counted(waiting, "job")}, and no worker listens to it. '
-                f"Run `eventstore worker --queues {queue.name}`, or move them with "
-                f"`eventstore queues migrate {queue.name} NEW`.",
+                f'The queue "{name}" has {counted(jobs, "job")}{states and f" ({states})"}, and no worker '
+                f"listens to it. Run `eventstore worker --queues {name}`, or move them with "
+                f"`eventstore queues migrate {name} NEW`.",
             )
     if alive:
         return

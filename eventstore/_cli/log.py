@@ -7,7 +7,9 @@ from typing import Any
 
 import click
 
-from eventstore._admin.log import EventLog, Filter, Record, spelling_hint
+from eventstore._admin.event_types import UnknownType, types_named
+from eventstore._admin.log import EventLog, Filter, Record
+from eventstore._admin.servers import has_app
 from eventstore._admin.showing import stamp
 from eventstore._cli.common import F, app_and_url_options, not_blank
 from eventstore._cli.durations import Moment
@@ -48,12 +50,14 @@ def refuse_backwards(log: EventLog) -> None:
 @click.option("--follow", "-f", is_flag=True, help="Go on printing events as they come.")
 @json_option
 @app_and_url_options
-def command(limit: int | None, follow: bool, as_json: bool, **conditions: Any) -> None:
+def command(
+    types: tuple[str, ...], limit: int | None, follow: bool, as_json: bool, **conditions: Any
+) -> None:
     """Show published events, oldest first.
 
     With --json, each line is a CloudEvent that `eventstore publish` takes.
     """
-    wanted = Filter(**conditions)
+    wanted = Filter({type_ for name in types for type_ in _types(name, follow)}, **conditions)
     if follow and wanted.until_ms is not None:
         raise click.UsageError("Give --follow or --until, not both.")
     if follow and limit is None and wanted.since_ms is None:
@@ -69,7 +73,18 @@ def command(limit: int | None, follow: bool, as_json: bool, **conditions: Any) -
     if follow:
         _show(log.follow(), as_json)
     elif not shown and limit != 0:
-        warn(f"No events match.{spelling_hint(wanted.types)}")
+        warn("No events match.")
+
+
+def _types(name: str, follow: bool) -> set[str]:
+    try:
+        return types_named([name])
+    except UnknownType as error:
+        # With no app to ask, a mistake cannot be told from a type whose first event is yet to come.
+        if not follow or "." not in name or has_app():
+            raise
+        warn(f"{error} Waiting for the first.")
+        return {name}
 
 
 def _show(records: Iterable[Record], as_json: bool) -> int:

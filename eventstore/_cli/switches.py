@@ -3,6 +3,7 @@
 import click
 
 from eventstore._admin import switches
+from eventstore._admin.servers import has_app
 from eventstore._cli.common import F, app_and_url_options
 from eventstore._cli.durations import Milliseconds
 from eventstore._cli.output import json_option, say, say_json
@@ -20,7 +21,16 @@ def _naming_a_worker(command: F) -> F:
 def _resolve(worker: str, force: bool) -> str:
     if not worker.strip() or not worker.isprintable():
         raise click.UsageError("WORKER is empty, or has a character that cannot be printed.")
-    return worker if force else switches.worker_named(worker)
+    if force:
+        return worker
+    if has_app():
+        return switches.worker_named(worker)
+    matches = switches.workers_in_redis(worker)
+    if len(matches) > 1:
+        raise click.UsageError(f'"{worker}" could be {" or ".join(matches)}. Give the whole name.')
+    if not matches:
+        say(f'No worker named "{worker}" has run here. Unless that is its whole name, pass --app.', err=True)
+    return matches[0] if matches else worker
 
 
 @click.command("defer")

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from eventstore._storage.link import Link
-from eventstore._storage.reading import StoredJob, open_records
+from eventstore._storage.reading import StoredJob, open_records, split_record
 
 # As `status` names them. A waiting job is parked at its worker's gate, or in line for its ordering key.
 State = Literal["ready", "scheduled", "waiting", "held", "running", "dead"]
@@ -36,8 +36,13 @@ def count_jobs(link: Link, choice: Choice) -> Counter[State]:
     return Counter(STATE_OF_PLACE[place] for _, place, _ in _rows(link, choice, with_records=False))
 
 
-def read_jobs(link: Link) -> Iterator[tuple[State, StoredJob]]:
-    for id, place, record in _rows(link, Choice(), with_records=True):
+def workers_with_jobs(link: Link) -> set[str]:
+    tickets = (split_record(record)[0] for _, _, record in _rows(link, Choice(), with_records=True))
+    return {ticket.worker for ticket in tickets if ticket}
+
+
+def read_jobs(link: Link, choice: Choice | None = None) -> Iterator[tuple[State, StoredJob]]:
+    for id, place, record in _rows(link, choice or Choice(), with_records=True):
         if job := _open(link, id, record):
             yield STATE_OF_PLACE[place], job
 

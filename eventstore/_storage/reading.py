@@ -12,7 +12,7 @@ StoredJob = tuple[str, Ticket | None, bytes]
 
 
 def open_records(link: Link, ids: list[bytes], records: list[bytes]) -> list[StoredJob]:
-    split = [_split(record or b"") for record in records]
+    split = [split_record(record or b"") for record in records]
     # Large bodies are read with plain commands: a pass through Lua would copy and hash each one.
     wanted = list({ticket.payload_id for ticket, _ in split if ticket and ticket.payload_id})
     key = link.key("payloads")
@@ -39,7 +39,7 @@ def event_ids(body: bytes) -> list[str]:
         return []
 
 
-def _split(record: bytes) -> tuple[Ticket | None, bytes]:
+def split_record(record: bytes) -> tuple[Ticket | None, bytes]:
     head, _, inline = record.partition(b"\n")
     try:
         return decode_ticket(head), inline

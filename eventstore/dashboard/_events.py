@@ -5,8 +5,9 @@ from itertools import islice
 
 from starlette.responses import Response
 
+from eventstore._admin.event_types import UnknownType, types_named
 from eventstore._admin.explain import NotInLog, explain
-from eventstore._admin.log import EventLog, types_named
+from eventstore._admin.log import EventLog
 from eventstore.dashboard._visit import Problem, Visit
 
 _LATEST = 50
@@ -15,7 +16,11 @@ _MOST_SEARCHED = 5_000
 
 def page(visit: Visit) -> Response:
     type_, subject = visit.get("type").strip(), visit.get("subject").strip()
-    log, types = EventLog(), types_named([type_])
+    log = EventLog()
+    try:
+        types, refusal = types_named([type_] if type_ else []), ""
+    except UnknownType as error:
+        types, refusal = set(), str(error)
     # The log's own filter would read to the end for a rare type.
     matching = (
         record.shown()
@@ -25,7 +30,8 @@ def page(visit: Visit) -> Response:
     )
     return visit.page(
         "events.html",
-        events=list(islice(matching, _LATEST)),
+        events=[] if refusal else list(islice(matching, _LATEST)),
+        refusal=refusal,
         type=type_,
         subject=subject,
         most_searched=_MOST_SEARCHED,

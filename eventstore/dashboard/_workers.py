@@ -46,6 +46,10 @@ def worker_rows(layout: EventMap, counted: Totals, status: Status) -> dict[str, 
     counts = {each.worker: each for each in counted.workers}
     gates = {each.worker: each for each in status.gates}
     held = {each.worker: each.jobs for each in status.holds}
+    # What it did under an earlier name has a row of its own, whose switch is the same one.
+    for name, (present, *_) in switches.renamed_workers().items():
+        if name != present and present in gates and (name in counts or name in held):
+            gates[name] = switches.Gate(name, gates[present].state)
     return {
         name: WorkerRow(
             name,

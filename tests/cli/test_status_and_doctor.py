@@ -67,9 +67,9 @@ def test_doctor_finds_each_hazard_and_nothing_else(cli):
 
         assert cli("--url", server.url, "doctor").stdout == "No problems found.\n"
         put(link, queue="mail", delay_ms=600_000)
-        cli("doctor")
+        assert checks() == ["listener"]
         advance_clock(link, 600_000)
-        assert checks() == ["workers"]
+        assert checks() == ["listener", "workers"]
         listen(link, "default").fetch(["default"], 1)
         advance_clock(link, -600_000)
         assert 'listener: The queue "mail" has 1 job, and no worker' in cli("doctor", exits=1).stdout

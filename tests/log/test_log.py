@@ -45,7 +45,7 @@ def test_filters(cli, redis_server):
     assert numbers(cli, "-n", 3) == [2, 3, 4]
     assert cli("log", "--until", "1h").stderr == "No events match.\n"
     assert "Give one such as" in cli("log", "--since", "yesterday", exits=2).stderr
-    assert cli("log", "--type", "test.pingg").stderr == 'No events match. Did you mean "test.ping"?\n'
+    assert 'Did you mean "test.ping"?' in cli("log", "--type", "test.pingg", exits=2).stderr
     assert cli("log", "--type", "PingEvent", "--until", "1h").stderr == "No events match.\n"
     assert cli("log", "-n", 0).output == ""
     for command in (["log"], ["replay", "--to", "a"]):

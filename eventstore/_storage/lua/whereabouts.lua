@@ -3,15 +3,22 @@
 -- Returns { now, { { id, record, JSON of the rest } ... } }, for those that are here.
 local leases, found = call("ZRANGE", LEASES, 0, -1), {}
 
-local function describe_gate(about, worker)
-  local switch = call("HMGET", SWITCHES, "state:" .. worker, "limit:" .. worker, "rate:" .. worker)
+local function describe_gate(about, ticket)
   local rules = {}
   for _, lease in ipairs(leases) do
-    local text = call("HGET", RULES .. lease, worker)
+    local text = call("HGET", RULES .. lease, ticket.w)
     if text and not rules.deferred_by then rules = cjson.decode(text) end
   end
+  -- As at a fetch, what stands under any of a renamed worker's names counts.
+  local gate = rules.name or parked_in(ticket.q)[ticket.w] or ticket.w
+  local switch, holders = {}, 0
+  for _, name in ipairs({ gate, unpack(rules.also or gate ~= ticket.w and { ticket.w } or {}) }) do
+    local set = call("HMGET", SWITCHES, "state:" .. name, "limit:" .. name, "rate:" .. name)
+    for i = 1, 3 do switch[i] = switch[i] or set[i] end
+    holders = holders + call("SCARD", HOLDERS .. name)
+  end
   about.switch, about.deferred_by = switch[1] or nil, rules.deferred_by
-  about.limit, about.holders = tonumber(switch[2] or rules.limit or 0), call("SCARD", HOLDERS .. worker)
+  about.limit, about.holders = tonumber(switch[2] or rules.limit or 0), holders
   about.rate = switch[3] and cjson.decode(switch[3]) or rules.rate
 end
 
@@ -25,7 +32,7 @@ for _, id in ipairs(ARGV) do
       if call("SISMEMBER", LEASE .. lease, id) == 1 then about.place, about.lease = "running", lease end
     end
     if about.place == "line" then about.behind = call("LINDEX", LINE .. ticket.o, 0) or nil end
-    if about.place == "ready" or about.place == "parked" then describe_gate(about, ticket.w) end
+    if about.place == "ready" or about.place == "parked" then describe_gate(about, ticket) end
     found[#found + 1] = { id, record, cjson.encode(about) }
   end
 end

@@ -8,7 +8,32 @@ local function is_chosen(choice, ticket)
     and not (choice.except and choice.except[ticket.w])
 end
 
--- A list cannot be asked cheaply, so a job that will join its worker's parked ones counts as parked.
+local SAMPLE, parked_workers = 16, {}
+
+-- Worker name -> the gate where its jobs are parked in this queue. A gate has its worker's present name, and a
+-- job the name that it was queued under. Processes' rules link the two, and a sample does when none is running.
+local function parked_in(queue)
+  if parked_workers[queue] then return parked_workers[queue] end
+  local gates, leases = {}, call("ZRANGE", LEASES, 0, -1)
+  for _, gate in ipairs(call("SMEMBERS", GATES .. queue)) do
+    gates[gate] = gate
+    for _, lease in ipairs(leases) do
+      for _, name in ipairs(cjson.decode(call("HGET", RULES .. lease, gate) or "{}").also or {}) do
+        gates[name] = gate
+      end
+    end
+    local list = parked_key(queue, gate)
+    local last = call("LLEN", list) - 1
+    local steps = math.min(last, SAMPLE)
+    for step = 0, steps do
+      gates[load(call("LINDEX", list, math.floor(last * step / math.max(steps, 1)))).w] = gate
+    end
+  end
+  parked_workers[queue] = gates
+  return gates
+end
+
+-- A long list cannot be asked cheaply, so a job that will join its worker's parked ones counts as parked.
 local function place_of(id, ticket)
   for _, set in ipairs({ { "dead", DEAD }, { "scheduled", SCHEDULED }, { "held", HELD .. ticket.w },
     { "suspect", SUSPECTS .. ticket.q } }) do
@@ -16,7 +41,9 @@ local function place_of(id, ticket)
     if score then return set[1], tonumber(score) end
   end
   if ticket.o and call("LINDEX", LINE .. ticket.o, 0) ~= id then return "line" end
-  return call("SISMEMBER", GATES .. ticket.q, ticket.w) == 1 and "parked" or "ready"
+  local gates, queue = parked_in(ticket.q), QUEUE .. ticket.q
+  local is_elsewhere = next(gates) and call("LLEN", queue) <= PAGE and not call("LPOS", queue, id)
+  return (gates[ticket.w] or is_elsewhere) and "parked" or "ready"
 end
 
 -- Returns the next cursor, and the chosen jobs of a page as { id, record, ticket, place, score }.
