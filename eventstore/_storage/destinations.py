@@ -4,6 +4,8 @@ from collections import Counter
 
 from eventstore._storage.link import Link
 
+_PAGE = 500
+
 
 def scheduled_by_queue(link: Link) -> Counter[str]:
     return _by_queue(link, b"scheduled")
@@ -15,8 +17,7 @@ def held_by_queue(link: Link) -> Counter[str]:
 
 
 def _by_queue(link: Link, sorted_set: bytes) -> Counter[str]:
-    counts, cursor = Counter[str](), None
-    while cursor != b"0":
-        cursor, rows = link.run("queues_of_page", sorted_set, cursor or 0)
+    counts = Counter[str]()
+    while rows := link.run("queues_of_page", sorted_set, counts.total(), _PAGE):
         counts.update({queue.decode(errors="replace"): count for queue, count in rows})
     return counts

@@ -1,9 +1,8 @@
 -- Counts a page of a sorted set of jobs by queue, and changes nothing.
--- ARGV: the set's key within the namespace, ZSCAN's cursor
--- Returns { the next cursor, { { queue, how many } ... } }.
-local page, ids = call("ZSCAN", ns .. ARGV[1], ARGV[2], "COUNT", 500), {}
-for i = 1, #page[2], 2 do ids[#ids + 1] = page[2][i] end
-
+-- Pages go back from the end. Jobs leave from the start, so their leaving makes it miss none that stays.
+-- ARGV: the set's key within the namespace, how many jobs to pass over, how many to read
+-- Returns { { queue, how many } ... }.
+local ids = call("ZREVRANGE", ns .. ARGV[1], ARGV[2], ARGV[2] + ARGV[3] - 1)
 local rows, row_of = {}, {}
 for _, record in ipairs(#ids > 0 and call("HMGET", JOBS, unpack(ids)) or {}) do
   -- The ticket comes first, and a search for one field costs less than decoding it.
@@ -14,4 +13,4 @@ for _, record in ipairs(#ids > 0 and call("HMGET", JOBS, unpack(ids)) or {}) do
   end
   row_of[queue][2] = row_of[queue][2] + 1
 end
-return { page[1], rows }
+return rows
