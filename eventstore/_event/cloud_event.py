@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, ClassVar, Generic, Self, cast
 
@@ -15,10 +16,11 @@ from eventstore._support import json
 from eventstore._support.catalog import Catalog
 from eventstore._support.json import NotJson
 from eventstore._support.lineage import Lineage, current_lineage, identifier, inherit
-from eventstore._support.names import describe, did_you_mean
+from eventstore._support.names import describe, describe_failure, did_you_mean
 from eventstore.errors import EventStoreError, ExceedLimitError, InvalidEvent
 
 Data = TypeVar("Data", default=dict[str, Any])
+T = TypeVar("T")
 
 _UNREAD: Any = object()
 
@@ -125,8 +127,10 @@ class CloudEvent(EnvelopeView, Generic[Data]):
     @property
     def data(self) -> Data:
         if self._data is _UNREAD:
-            value = self.get_data()
-            self._data = self._definition.payload.load(value) if self._definition else value
+            value, notes = self.get_data(), self._attributes.get(envelope.NOTES)
+            self._data = (
+                self._guarded(self._definition.payload.load, value, notes) if self._definition else value
+            )
         return cast(Data, self._data)
 
     @property
@@ -160,7 +164,30 @@ class CloudEvent(EnvelopeView, Generic[Data]):
         try:
             return envelope.read(wire.removeprefix(b"\xef\xbb\xbf"))
         except NotJson as error:
-            raise cls._invalid(error, "") from None
+            refusal = cls._invalid(error, "")
+        raise refusal  # Out here it has no __context__, which would hold the text.
+
+    @classmethod
+    def _guarded(cls, step: Callable[..., T], *arguments: object) -> T:
+        """Runs a step that handles the data. What it raises quotes no hidden value, even by a chain."""
+        try:
+            return step(*arguments)
+        except Exception as error:
+            definition = cls._concrete_definition()
+            if isinstance(error, NotJson):
+                if definition.hidden_fields:
+                    known = definition.payload.declared_names
+                    error.path = [key if isinstance(key, int) or key in known else "*" for key in error.path]
+                    error.problem = error.discreet
+                refusal = cls._invalid(error, "data")
+            elif definition.hidden_fields:
+                refusal = InvalidEvent(
+                    f"{cls.__name__}: checking its data raised {describe_failure(error)}. The message is not "
+                    "shown because the event has hidden_fields."
+                )
+            else:
+                raise
+        raise refusal from None
 
     @classmethod
     def _from_envelope(cls, attributes: envelope.Attributes, data: Any, wire: bytes) -> Self:
@@ -182,20 +209,25 @@ class CloudEvent(EnvelopeView, Generic[Data]):
             raise InvalidEvent(
                 f"{name}: the event has version {version}; this code reads {definition.version}"
             )
-        if version < definition.version or attributes["type"] != definition.type:
-            data = self.upcast(self._data, version) if version < definition.version else self._data
-            self._fill(attributes | {"type": definition.type, "dataschema": definition.dataschema}, data)
+        payload, notes = definition.payload, attributes.get(envelope.NOTES)
+        current = {"type": definition.type, "dataschema": definition.dataschema}
+        if version < definition.version:
+            self._fill(attributes | current, self._guarded(self.upcast, self._data, version), notes)
             return
-        try:
-            self._data = definition.payload.load(self._data)
-        except NotJson as error:
-            raise self._invalid(error, "data") from None
+        self._data = self._guarded(payload.load, self._data, notes)
+        if attributes["type"] != definition.type:
+            self._fill(attributes | current, self._data)
+        elif not notes and payload.makes_up_values(self._data):
+            # Written down, so that every subscriber and retry gets the values that this reader got.
+            with suppress(InvalidEvent):
+                self._fill(dict(attributes), self._data)
 
-    def _fill(self, attributes: envelope.Attributes, data: object) -> None:
-        try:
-            text, self._data = self._concrete_definition().payload.dump(data)
-        except NotJson as error:
-            raise self._invalid(error, "data") from None
+    def _fill(self, attributes: envelope.Attributes, data: object, older_notes: str | None = None) -> None:
+        text, self._data, notes = self._guarded(self._concrete_definition().payload.dump, data, older_notes)
+        if notes:
+            attributes[envelope.NOTES] = notes
+        else:
+            attributes.pop(envelope.NOTES, None)
         self._attributes, self._wire = attributes, envelope.write(attributes, text)
         envelope.check_size(self._wire, type(self).__name__)
 
@@ -205,7 +237,7 @@ class CloudEvent(EnvelopeView, Generic[Data]):
                 f"{type(self).__name__}: extensions must be a dict, got {describe(extensions)}"
             )
         for name in extensions:
-            if name in envelope.CORE_ATTRIBUTES or name in ("data", "data_base64"):
+            if name in envelope.OWN_ATTRIBUTES or name in ("data", "data_base64"):
                 raise InvalidEvent(f'{type(self).__name__}: "{name}" is reserved. Rename the extension.')
         return {name: value for name, value in extensions.items() if value is not None}
 

@@ -23,11 +23,18 @@ class Payload(Protocol):
     @property
     def schema(self) -> Any: ...
 
-    def dump(self, data: object) -> tuple[bytes, Any]:
-        """Checks the caller's data. Returns its JSON, and what a subscriber will get."""
+    @property
+    def declared_names(self) -> set[str]:
+        """The keys that are part of the code, and so give away nothing of the data."""
 
-    def load(self, value: Any) -> Any:
+    def dump(self, data: object, older_notes: str | None = None) -> tuple[bytes, Any, str | None]:
+        """Checks the caller's data. Returns its JSON, what a subscriber will get, and notes for `load`."""
+
+    def load(self, value: Any, notes: str | None = None) -> Any:
         """Checks decoded JSON. Returns what a subscriber gets."""
+
+    def makes_up_values(self, value: Any) -> bool:
+        """Whether loading it, with no notes, called a default factory that may next give something else."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,7 +39,9 @@ _CORE: dict[str, tuple[dict[str, Any], str]] = {
     "dataschema": ({"type": "string", "format": "uri"}, "must be an absolute URI"),
     "datacontenttype": (_TEXT, _TEXT_RULE),
 }
-CORE_ATTRIBUTES = frozenset(_CORE)
+# The extension that says what a model's JSON leaves unsaid. It belongs to the data, and is no user's to set.
+NOTES = "pydanticnotes"
+OWN_ATTRIBUTES = frozenset({*_CORE, NOTES})
 _EXTENSION_NAME = re.compile("[a-z0-9]+")
 _JSON_MEDIA_TYPE = re.compile(r"[^/]+/([^;]*\+)?json\s*(;.*)?", re.IGNORECASE)
 

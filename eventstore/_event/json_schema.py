@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from eventstore._support import json
@@ -49,13 +50,21 @@ class JsonSchemaPayload:
         except ValueError as error:
             raise _malformed(error) from None
 
-    def dump(self, data: object) -> tuple[bytes, Any]:
-        text, copy = json.round_trip(data, convert=True)
-        return text, self.load(copy)
+    @cached_property
+    def declared_names(self) -> set[str]:
+        lists = (node.get(key) for node in json.objects_in(self.schema) for key in ("properties", "required"))
+        return {str(name) for names in lists if isinstance(names, dict | list) for name in names}
 
-    def load(self, value: Any) -> Any:
+    def dump(self, data: object, older_notes: str | None = None) -> tuple[bytes, Any, None]:
+        text, copy = json.round_trip(data, convert=True)
+        return text, self.load(copy), None
+
+    def makes_up_values(self, value: Any) -> bool:
+        return False
+
+    def load(self, value: Any, notes: str | None = None) -> Any:
         if not self._validator.is_valid(value):
-            raise _explain(next(iter(self._validator.iter_errors(value))))
+            raise _explain(next(iter(self._validator.iter_errors(value))), value)
         return value
 
 
@@ -69,14 +78,25 @@ def _leaves(error: ValidationError) -> Iterator[ValidationError]:
             yield from _leaves(cause)
 
 
-def _explain(error: ValidationError) -> NotJson:
+def _path(steps: json.Path, value: Any) -> json.Path:
+    """The validator gives a key of digits as an integer."""
+    path: list[str | int] = []
+    for step in steps:
+        path.append(step if isinstance(value, list) else str(step))
+        value = value[step] if isinstance(value, list) else (value or {}).get(str(step))
+    return path
+
+
+def _explain(error: ValidationError, value: object) -> NotJson:
     # Among alternatives, the one that got furthest is nearly always the one that was meant.
     causes = list(_leaves(error)) or [error]
     cause = max(causes, key=lambda cause: (len(cause.instance_path), cause.kind.name != "type"))
-    path, kind = cause.instance_path, cause.kind.name
+    path, kind = _path(cause.instance_path, value), cause.kind.name
     details: dict[str, Any] = cause.kind.as_dict()
     if kind == "type":
-        rivals: list[Any] = [each.kind.as_dict() for each in causes if each.instance_path == path]
+        rivals: list[Any] = [
+            each.kind.as_dict() for each in causes if each.instance_path == cause.instance_path
+        ]
         expected = dict.fromkeys(_TYPE_NAMES[name] for rival in rivals for name in rival["types"])
         found = _TYPE_NAMES[_JSON_TYPES[type(cause.instance)]]
         return NotJson(path, f"must be {' or '.join(expected)}, got {found}")
@@ -93,10 +113,11 @@ def _explain(error: ValidationError) -> NotJson:
     if kind == "enum":
         return NotJson(path, f"must be one of {json.encode(details['options']).decode()}")
     if kind == "propertyNames":
-        return NotJson(path, f"has a key that {details['error'].message.removeprefix(f'{_MASK} ')}")
+        problem = f"has a key that {details['error'].message.removeprefix(f'{_MASK} ')}"
+        return NotJson(path, problem, 'has a key that does not fit the schema\'s "propertyNames"')
     if cause.message.startswith(f"{_MASK} "):
         return NotJson(path, cause.message.removeprefix(f"{_MASK} "))
-    return NotJson(path, f"does not fit the schema: {cause.message}")
+    return NotJson(path, f"does not fit the schema: {cause.message}", f'does not fit the schema\'s "{kind}"')
 
 
 def _malformed(error: Any) -> NotJson:

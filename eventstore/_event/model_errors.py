@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from contextlib import suppress
+from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, PydanticKnownError
+from pydantic_core.core_schema import ErrorType
 
 from eventstore._support import json
 from eventstore._support.json import NotJson, Path
@@ -19,16 +21,16 @@ def explain(error: ValidationError, data: object) -> NotJson:
         return json.too_deep()
     if first["type"] == "missing":
         return NotJson([*_path(first["loc"][:-1], data), *first["loc"][-1:]], "is required")
-    return NotJson(_path(first["loc"], data), _problem(first))
+    return NotJson(_path(first["loc"], data), _problem(first), _discreet_problem(first["type"]))
 
 
 def _path(location: Path, data: Any) -> Path:
     """Leaves out pydantic's steps that are not in the data, such as the member of a union."""
-    path = []
+    path: list[str | int] = []
     for step in location:
         in_list = isinstance(data, list | tuple) and isinstance(step, int) and step < len(data)
         if in_list or (isinstance(data, Mapping) and step in data):
-            path.append(step)
+            path.append(step if in_list else str(step))
             data = data[step]
     return path
 
@@ -51,6 +53,17 @@ def _problem(error: ErrorDetails) -> str:
     return "is invalid: " + message.removeprefix("Value error, ").replace("\0", "<value>")
 
 
+def _discreet_problem(kind: Any) -> str:
+    """From the kind of error alone, since a validator chooses the text, the context and even the kind."""
+    if kind in ("value_error", "assertion_error") or kind not in get_args(ErrorType):
+        return "was refused by a validator, whose message is not shown because the event has hidden_fields"
+    with suppress(TypeError):  # Its text needs a context.
+        message = PydanticKnownError(kind).message()
+        if expectation := _EXPECTATION.match(message):
+            return "must " + message[expectation.end() :]
+    return f"is invalid: {kind}"
+
+
 def _scalars(value: Any) -> Iterator[str]:
     pending, seen = [value], set()
     while pending:
@@ -59,4 +72,7 @@ def _scalars(value: Any) -> Iterator[str]:
             yield str(value)
         elif id(value) not in seen:
             seen.add(id(value))
-            pending.extend(dict(value).values() if isinstance(value, BaseModel | Mapping) else value)
+            if isinstance(value, BaseModel):
+                pending.extend((value.__dict__ | (value.model_extra or {})).values())
+            else:
+                pending.extend(value.values() if isinstance(value, Mapping) else value)

@@ -52,7 +52,7 @@ class EnvelopeView:
 
     @property
     def extensions(self) -> dict[str, str | int | bool]:
-        return {k: v for k, v in self._attributes.items() if k not in envelope.CORE_ATTRIBUTES}
+        return {k: v for k, v in self._attributes.items() if k not in envelope.OWN_ATTRIBUTES}
 
     @property
     def user_id(self) -> str | None:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -26,11 +26,15 @@ Path = Sequence[str | int]
 
 
 class NotJson(Exception):
-    """A value has no faithful JSON form. The text never holds the value."""
+    """A value has no faithful JSON form. In the path, an integer is a place in a list, and never a key.
 
-    def __init__(self, path: Path, problem: str) -> None:
+    Our own text never holds the value. Where `problem` has another's text, `discreet` does without it.
+    """
+
+    def __init__(self, path: Path, problem: str, discreet: str | None = None) -> None:
         self.path = path
         self.problem = problem
+        self.discreet = discreet or problem
 
     def at(self, root: str) -> str:
         return f"{format_path(root, self.path)} {self.problem}"
@@ -55,11 +59,20 @@ def too_deep() -> NotJson:
 
 def format_path(root: str, path: Path) -> str:
     def step(key: str | int) -> str:
-        if isinstance(key, str) and re.fullmatch(r"[\w-]{1,80}", key):
+        if isinstance(key, str) and re.fullmatch(r"[\w-]{1,80}|\*", key):
             return f".{key}"
         return f"[{key!r}]" if isinstance(key, int) else f"[{key[:80]!r}]"
 
     return root + "".join(map(step, path))
+
+
+def objects_in(value: object) -> Iterator[dict[Any, Any]]:
+    """Every dict in a schema, at any depth."""
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    for item in value if isinstance(value, list | tuple) else ():
+        yield from objects_in(item)
 
 
 def decode(text: bytes | str) -> Any:

@@ -1,6 +1,7 @@
 """Names of classes, and suggestions for misspelt ones."""
 
 import sys
+import traceback
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -46,3 +47,9 @@ def describe(thing: object) -> str:
     if isinstance(thing, type):
         return f"the class {thing.__name__}"
     return "None" if thing is None else f"an instance of {type(thing).__name__}"
+
+
+def describe_failure(error: BaseException) -> str:
+    """An error's class and place, without its text, which may quote a payload."""
+    where = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__} in {where.name}, at line {where.lineno} of {Path(where.filename).name}"

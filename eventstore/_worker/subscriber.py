@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import traceback
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, ClassVar, Generic
 
 import msgspec
@@ -15,7 +13,7 @@ from eventstore._event.cloud_event import CloudEvent, read_known_event
 from eventstore._policies import organization
 from eventstore._storage.records import EVENTS, Ticket
 from eventstore._support.lineage import Lineage, current_lineage
-from eventstore._support.names import describe
+from eventstore._support.names import describe, describe_failure
 from eventstore._worker.application_worker import ApplicationWorker
 from eventstore.errors import ConfigurationError, InvalidEvent
 
@@ -71,11 +69,7 @@ class Subscriber(ApplicationWorker, Generic[E]):
         except InvalidEvent as error:
             raise Unreadable(str(error)) from None
         except Exception as error:  # From an upcast or a validator, whose text may quote the payload.
-            where = traceback.extract_tb(error.__traceback__)[-1]
-            raise Unreadable(
-                f"Reading the event raised {type(error).__name__} in {where.name}, at line {where.lineno} of "
-                f"{Path(where.filename).name}."
-            ) from None
+            raise Unreadable(f"Reading the event raised {describe_failure(error)}.") from None
         return (event,), event._lineage_of_effects()
 
     def _begin(self) -> None:
