@@ -9,8 +9,12 @@ from functools import cached_property
 from typing import Any, TypeVar, overload
 
 from eventstore._event.cloud_event import CloudEvent, known_events
+from eventstore._event.definition import refuse_event_lookalikes
 from eventstore._support.durations import Duration, milliseconds
+from eventstore._support.lookalikes import first_lookalike
 from eventstore._support.names import describe, is_redefinition
+from eventstore._worker.application_worker import known_workers
+from eventstore._worker.other_systems import refuse_lookalikes
 from eventstore._worker.subscriber import Subscriber
 from eventstore.errors import ConfigurationError, FrozenRegistry, InvalidEvent, InvalidSubscriber
 
@@ -88,6 +92,8 @@ class Registry:
         except ConfigurationError as error:
             raise InvalidSubscriber(str(error)) from None
         for event_class in _event_classes(where, to):
+            if mismatch := worker._refusal_of(event_class):
+                raise InvalidSubscriber(f"{group}: {mismatch}")
             self._add(Subscription(worker, event_class, when, delay_ms, group_size, group))
 
     def _add(self, subscription: Subscription) -> None:
@@ -118,6 +124,11 @@ class Registry:
                 group(self).register()
         finally:
             self._group = None
+        # Again, for what a decorator or an assignment has added since each was defined.
+        for worker in known_workers.classes():
+            refuse_lookalikes(worker)
+        for event_class in known_events.classes():
+            refuse_event_lookalikes(event_class)
 
     def _all_subscriptions(self) -> Iterator[Subscription]:
         for subscriptions in self._by_type.values():
@@ -130,11 +141,21 @@ class Registry:
         owner = subscriptions[0].event_class if subscriptions else event_class
         if owner is not event_class and not is_redefinition(owner, event_class):
             raise ConfigurationError(known_events.clash(owner, event_class, definition.type))
+        for subscription in subscriptions:
+            if subscription.worker._unchecked_script:
+                subscription.worker._require_known_name()
         return subscriptions
 
 
 class BaseSubscriptions:
     """The subscriptions of one bounded context: that of the workers, not of the events."""
+
+    _hooks = ("register",)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if problem := first_lookalike(cls, {}):
+            raise InvalidSubscriber(problem)
 
     def __init__(self, store: Registry) -> None:
         self.store = store

@@ -9,8 +9,15 @@ from typing import Any, ClassVar, Generic, Self, cast
 
 from typing_extensions import TypeVar
 
+from eventstore._config.script import script_of
 from eventstore._event import envelope
-from eventstore._event.definition import Definition, define_cloud_event, define_plain_event, refuse_shadowing
+from eventstore._event.definition import (
+    Definition,
+    define_cloud_event,
+    define_plain_event,
+    refuse_event_lookalikes,
+    refuse_shadowing,
+)
 from eventstore._event.view import EnvelopeView
 from eventstore._support import json
 from eventstore._support.catalog import Catalog
@@ -37,12 +44,17 @@ class CloudEvent(EnvelopeView, Generic[Data]):
     previous_types: ClassVar[Sequence[str]] = ()
     hidden_fields: ClassVar[Sequence[str]] = ()
 
+    _hooks: ClassVar[Sequence[str]] = ("upcast",)
+    _importable_module: ClassVar[str]
     _data: Any
     _lineage: Lineage | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         refuse_shadowing(cls)
+        refuse_event_lookalikes(cls)
+        script = script_of(cls)
+        cls._importable_module = script.module if script else cls.__module__
         cls._definition = cls._define()
         if cls._definition:
             known_events.add(cls)

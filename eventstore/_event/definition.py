@@ -12,11 +12,18 @@ from eventstore._event import envelope
 from eventstore._event.hidden_fields import hidden_fields_of
 from eventstore._event.json_schema import JsonSchemaPayload
 from eventstore._support.json import NotJson
+from eventstore._support.lookalikes import LIST, Advice, first_lookalike
 from eventstore._support.names import describe, dotted_name
 from eventstore.errors import InvalidSchema
 
 _WORD = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]*")
 _VERSION = re.compile(r"[/:]v(\d{1,9})\.\d+$")
+_ADVICE = {"previous_names": Advice(LIST, "Use previous_types."), "schema": Advice(dict, "Use data_schema.")}
+_HIDING_ADVICE = dict.fromkeys(
+    [f"{word}_fields" for word in ("_hidden", "masked", "private", "redacted", "secret", "sensitive")]
+    + ["hidden", "HIDDEN_FIELDS"],
+    Advice(LIST, "Use hidden_fields."),
+)
 
 
 class Payload(Protocol):
@@ -62,6 +69,12 @@ def refuse_shadowing(cls: type) -> None:
             fixes = {"type": "Set event_category and event_type.", "dataschema": "Set schema_base."}
             fix = fixes.get(name, f"Pass {name}= when you make an event.")
             raise InvalidSchema(f"{cls.__name__}.{name} hides the event's own {name}. {fix}")
+
+
+def refuse_event_lookalikes(cls: Any) -> None:
+    # A class that does set hidden_fields may well build it from a list of its own.
+    if problem := first_lookalike(cls, _ADVICE if cls.hidden_fields else _ADVICE | _HIDING_ADVICE):
+        raise InvalidSchema(problem)
 
 
 def define_cloud_event(cls: Any) -> Definition | None:

@@ -83,7 +83,7 @@ def _path(steps: json.Path, value: Any) -> json.Path:
     path: list[str | int] = []
     for step in steps:
         path.append(step if isinstance(value, list) else str(step))
-        value = value[step] if isinstance(value, list) else (value or {}).get(str(step))
+        value = value[int(step)] if isinstance(value, list) else (value or {}).get(str(step))
     return path
 
 

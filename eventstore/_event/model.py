@@ -1,6 +1,5 @@
 """Payloads that are pydantic models. Imported only when an event class uses one."""
 
-from collections import deque
 from collections.abc import Iterator
 from enum import Enum
 from functools import cached_property
@@ -13,7 +12,7 @@ from pydantic_core import PydanticSerializationError
 from eventstore._event.envelope import NOTES
 from eventstore._event.model_comparison import compare
 from eventstore._event.model_errors import explain
-from eventstore._event.model_notes import Notes, dataclass_values, is_dataclass
+from eventstore._event.model_notes import SEQUENCES, Notes, dataclass_values, is_dataclass
 from eventstore._event.model_restorer import Restorer
 from eventstore._support import json
 from eventstore._support.json import NotJson
@@ -93,7 +92,12 @@ class ModelPayload:
         copy = self._parse(text)
         if (notes := compare(instance, copy)) is None:
             return text, copy, None
-        return text, self._restorer.restored(copy, notes), ascii_json(json.encode(notes).decode())
+        written = json.encode(notes).decode()
+        return (
+            text,
+            self._restorer.restored(copy, notes),
+            written if written.isascii() else ascii_json(written),
+        )
 
     def _instance(self, data: object) -> BaseModel:
         if type(data) is self.model:
@@ -150,7 +154,7 @@ def _parts(value: Any) -> Iterator[tuple[Any, Any]]:
         yield from (value.__dict__ | (value.model_extra or {})).items()
     elif isinstance(value, dict):
         yield from value.items()
-    elif isinstance(value, list | tuple | deque):
+    elif isinstance(value, SEQUENCES):
         yield from enumerate(value)
     elif is_dataclass(value):
         yield from dataclass_values(value).items()

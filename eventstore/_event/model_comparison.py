@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import deque
 from collections.abc import Collection, Iterable
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
-from functools import lru_cache
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -16,6 +14,9 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 
 from eventstore._event.model_notes import (
+    KEYED,
+    SEQUENCES,
+    TIMES,
     Notes,
     dataclass_values,
     in_order,
@@ -33,14 +34,14 @@ _ABSENT = object()
 
 def compare(sent: Any, received: Any) -> Notes | None:
     """What would make `received` the same as `sent`. Raises `NotJson` if nothing would."""
-    if isinstance(sent, datetime | time):
-        return _compare_times(sent, received)
-    if isinstance(sent, list | tuple | deque):
-        return _compare_sequences(sent, received)
-    if isinstance(sent, dict | set | frozenset):
-        return _compare_members(sent, received)
     if is_model(sent):
         return _compare_models(sent, received)
+    if isinstance(sent, SEQUENCES):
+        return _compare_sequences(sent, received)
+    if isinstance(sent, TIMES):
+        return _compare_times(sent, received)
+    if isinstance(sent, KEYED):
+        return _compare_members(sent, received)
     if type(sent) is type(received) and is_dataclass(sent):
         found = _compare_fields(dataclass_values(sent), dataclass_values(received), _as_they_are(sent))
         return Notes(fields=found) if found else None
@@ -81,7 +82,7 @@ def _compare_sequences(sent: Any, received: Any) -> Notes | None:
 
 def _compare_members(sent: Any, received: Any) -> Notes | None:
     is_dict = isinstance(sent, dict)
-    if not isinstance(received, dict if is_dict else set | frozenset) or len(sent) != len(received):
+    if not issubclass(type(received), dict if is_dict else set | frozenset) or len(sent) != len(received):
         raise _changed(sent, received)
     keys: dict[Any, Notes] = {}
     if _PLAIN.issuperset(map(type, sent)):
@@ -118,25 +119,24 @@ def _twins(sent: Collection[Any], received: Collection[Any]) -> list[tuple[Any, 
 def _compare_models(sent: BaseModel, received: Any) -> Notes | None:
     if type(sent) is not type(received) and _origin(sent) is not _origin(received):
         raise _changed(sent, received)
-    names = written_names(type(received))
-    fields = _compare_fields(sent.__dict__, received.__dict__, names)
-    extra = None
+    model: type[BaseModel] = type(received)
+    values, others = sent.__dict__, received.__dict__
+    fields = extra = None
+    if not (_PLAIN.issuperset(map(type, values.values())) and values == others):
+        fields = _compare_fields(values, others, written_names(model))
     if sent.__pydantic_extra__ or received.__pydantic_extra__:
         extra = _compare_members(sent.__pydantic_extra__ or {}, received.__pydantic_extra__ or {})
     was_set, is_set = sent.__pydantic_fields_set__, received.__pydantic_fields_set__
     if was_set == is_set:
         return Notes(fields=fields, extra=extra) if fields or extra else None
-    unset, given = _difference(type(received), frozenset(was_set), frozenset(is_set))
+    unset, given = _written(model, is_set - was_set), _written(model, was_set - is_set)
     return Notes(unset, given, fields=fields, extra=extra)
 
 
-@lru_cache(1024)
-def _difference(
-    model: type[BaseModel], was_set: frozenset[str], is_set: frozenset[str]
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    names = written_names(model)
-    unset, given = is_set - was_set, was_set - is_set
-    return tuple(names[n] for n in names if n in unset), tuple(names[n] for n in names if n in given)
+def _written(model: type[BaseModel], fields: set[str]) -> tuple[str, ...]:
+    if not fields:
+        return ()
+    return tuple([written for name, written in written_names(model).items() if name in fields])
 
 
 def _compare_fields(

@@ -8,7 +8,9 @@ which may be hidden: the members of a dict or a set go by their place in sorted 
 from __future__ import annotations
 
 import dataclasses
+from collections import deque
 from collections.abc import Collection
+from datetime import datetime, time
 from functools import lru_cache
 from typing import Any
 
@@ -16,8 +18,12 @@ import msgspec
 from pydantic import BaseModel
 from pydantic_core import to_json
 
+TIMES = (datetime, time)
+SEQUENCES = (list, tuple, deque)
+KEYED = (dict, set, frozenset)
 
-class Notes(msgspec.Struct, omit_defaults=True):
+
+class Notes(msgspec.Struct, omit_defaults=True, gc=False):
     """About one value."""
 
     unset: tuple[str, ...] = ()

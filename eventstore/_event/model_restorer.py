@@ -15,6 +15,9 @@ from zoneinfo import ZoneInfo
 from pydantic import AliasChoices, BaseModel
 
 from eventstore._event.model_notes import (
+    KEYED,
+    SEQUENCES,
+    TIMES,
     Notes,
     dataclass_values,
     in_order,
@@ -36,13 +39,13 @@ class Restorer:
         """Changes `value` in place where it can."""
         if is_model(value):
             self._restore_model(value, notes)
-        elif isinstance(value, datetime | time):
+        elif isinstance(value, TIMES):
             return _in_zone(value, notes)
-        elif isinstance(value, list | tuple | deque):
+        elif isinstance(value, SEQUENCES):
             return self._sequence(value, notes)
-        elif isinstance(value, dict | set | frozenset):
+        elif isinstance(value, KEYED):
             return self._members(value, notes)
-        elif notes.kind in self.enums:
+        elif notes.kind and notes.kind in self.enums:
             with suppress(ValueError):
                 return self.enums[notes.kind](value)
         elif notes.fields and is_dataclass(value):
@@ -118,7 +121,7 @@ def _is_default(model: BaseModel, name: str) -> bool:
 @lru_cache(1024)
 def _field_names(model: type[BaseModel]) -> dict[str, str]:
     """By whatever another release's notes may call a field, its name."""
-    names = {}
+    names: dict[str, str] = {}
     for name, field in model.__pydantic_fields__.items():
         alias = field.validation_alias
         choices = alias.choices if isinstance(alias, AliasChoices) else [alias]

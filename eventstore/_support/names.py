@@ -1,6 +1,5 @@
 """Names of classes, and suggestions for misspelt ones."""
 
-import sys
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,12 +7,7 @@ from pathlib import Path
 
 def module_name(cls: type) -> str:
     """The module as another process imports it, so a script and its worker agree on names."""
-    if cls.__module__ not in ("__main__", "__mp_main__"):
-        return cls.__module__
-    main = sys.modules[cls.__module__]
-    if spec := getattr(main, "__spec__", None):
-        return str(spec.name)
-    return Path(getattr(main, "__file__", "__main__")).stem
+    return str(vars(cls).get("_importable_module", cls.__module__))
 
 
 def dotted_name(cls: type) -> str:

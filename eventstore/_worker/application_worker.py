@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Protocol, cast
 from eventstore import _current
 from eventstore._broker.backoff import DEFAULT_RETRIES
 from eventstore._broker.delivery import Call, Delivery, Unreadable
+from eventstore._config.script import Script, script_of
 from eventstore._policies import keys, organization
 from eventstore._routing.names import own_queue
 from eventstore._routing.router import Router
@@ -22,6 +23,7 @@ from eventstore._support.names import dotted_name
 from eventstore._worker.attributes import check_attributes
 from eventstore._worker.enqueuer import Enqueuer
 from eventstore._worker.job import Job
+from eventstore._worker.other_systems import advice_on, refuse_options
 from eventstore.errors import ConfigurationError, ExceedLimitError, InvalidArguments
 
 if TYPE_CHECKING:
@@ -97,9 +99,26 @@ class ApplicationWorker:
     _signature: ClassVar[inspect.Signature]
     _is_ordered: ClassVar[bool] = False
     _is_cronjob: ClassVar[bool] = False
+    _hooks: ClassVar[Sequence[str]] = (
+        "perform",
+        "retry_in",
+        "retries_exhausted",
+        "ordering_key",
+        "deduplication_key",
+    )
+    _importable_module: ClassVar[str]
+    # The script that it takes its name from, until that name has been checked.
+    _unchecked_script: ClassVar[Script | None] = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
+        try:
+            super().__init_subclass__(**kwargs)
+        except TypeError:
+            refuse_options(cls, f"The class statement of {cls.__name__}", kwargs)
+            raise
+        script = script_of(cls)
+        cls._importable_module = script.module if script else cls.__module__
+        cls._unchecked_script = None if "worker_name" in vars(cls) else script
         cls.worker_name = vars(cls).get("worker_name", dotted_name(cls))
         cls.previous_names = vars(cls).get("previous_names", ())
         if own_queue(cls) is None:
@@ -180,7 +199,17 @@ class ApplicationWorker:
         return inspect.iscoroutinefunction(getattr(cls, cls._handler_name))
 
     @classmethod
+    def _require_known_name(cls) -> None:
+        """A job under a name that no worker process has would be held until it died."""
+        if cls._unchecked_script is None or _current.harness:
+            return
+        if doubt := cls._unchecked_script.doubt():
+            raise ConfigurationError(f"{cls.__name__} cannot be queued: it {doubt} Or set its worker_name.")
+        cls._unchecked_script = None
+
+    @classmethod
     def _encode(cls, args: Sequence[Any], kwargs: dict[str, Any]) -> bytes:
+        cls._require_known_name()
         parts = {}
         for root, value in (("args", list(args)), ("kwargs", kwargs)):
             try:
@@ -211,7 +240,7 @@ class ApplicationWorker:
     @classmethod
     def _read_arguments(cls, delivery: Delivery, index: int) -> tuple[tuple[Any, ...], Lineage | None]:
         if mismatch := cls._mismatch(delivery.args, delivery.kwargs):
-            raise Unreadable(f"The arguments do not fit {mismatch}.")
+            raise Unreadable(f"The arguments do not fit {mismatch.removesuffix('.')}.")
         return delivery.args, delivery.lineage
 
     @classmethod
@@ -219,7 +248,9 @@ class ApplicationWorker:
         try:
             cls._signature.bind(*args, **kwargs)
         except TypeError as error:
-            return f"{cls.__name__}.{cls._handler_name}({', '.join(cls._signature.parameters)}): {error}"
+            names = cls._signature.parameters
+            advice = advice_on(name for name in kwargs if name not in names)
+            return f"{cls.__name__}.{cls._handler_name}({', '.join(names)}): {error}{advice and f'.{advice}'}"
         return None
 
     @classmethod

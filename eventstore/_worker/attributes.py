@@ -10,6 +10,7 @@ from eventstore._routing.names import QUEUE_NAME, own_queue
 from eventstore._storage.records import EVENTS
 from eventstore._support.durations import seconds
 from eventstore._support.names import did_you_mean
+from eventstore._worker.other_systems import refuse_lookalikes
 from eventstore.errors import ConfigurationError
 
 # Takes the attribute's full name and its value, and raises if the value is wrong.
@@ -120,36 +121,12 @@ _CHECKS: dict[str, Check] = {
     "data_consistency": choice("always", "sticky", "delayed"),
 }
 
-_NAMES_ELSEWHERE = {
-    "actor_name": "worker_name",
-    "autoretry_for": "no_retry_on, as every other error is retried",
-    "default_retry_delay": "retry_in",
-    "dont_autoretry_for": "no_retry_on",
-    "max_backoff": "retry_in",
-    "max_retries": "retries",
-    "min_backoff": "retry_in",
-    "on_retry_exhausted": "retries_exhausted",
-    "queue_name": "queue",
-    "retry_backoff": "retry_in",
-    "retry_when": "no_retry_on",
-    "sidekiq_retries_exhausted": "retries_exhausted",
-    "sidekiq_retry_in": "retry_in",
-    "soft_time_limit": "time_limit",
-    "throws": "no_retry_on",
-    "worker_resource_boundary": "resource_boundary",
-}
-
-# These are also fine names for a method of one's own.
-_SETTINGS_ELSEWHERE = {"retry": "retries", "max_attempts": "retries", "priority": "urgency, or weight"}
-
 _METHODS = ("retry_in", "retries_exhausted", "ordering_key", "deduplication_key")
 _HOOK_PARAMETERS = {"retry_in": ("attempt", "error"), "retries_exhausted": ("error",)}
 
 
 def check_attributes(cls: Any) -> None:
-    for foreign, ours in (_NAMES_ELSEWHERE | _SETTINGS_ELSEWHERE).items():
-        if hasattr(cls, foreign) and (foreign in _NAMES_ELSEWHERE or isinstance(getattr(cls, foreign), int)):
-            raise ConfigurationError(f"{cls.__name__}.{foreign} is another system's name. Use {ours}.")
+    refuse_lookalikes(cls)
     for attribute, check in _CHECKS.items():
         check(f"{cls.__name__}.{attribute}", getattr(cls, attribute))
     optional(_queue)(f"{cls.__name__}.queue", own_queue(cls))

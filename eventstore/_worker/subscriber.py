@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Generic
+from weakref import WeakSet
 
 import msgspec
 from typing_extensions import TypeVar
@@ -14,6 +15,7 @@ from eventstore._policies import organization
 from eventstore._storage.records import EVENTS, Ticket
 from eventstore._support.lineage import Lineage, current_lineage
 from eventstore._support.names import describe, describe_failure
+from eventstore._worker import declared_events
 from eventstore._worker.application_worker import ApplicationWorker
 from eventstore.errors import ConfigurationError, InvalidEvent
 
@@ -29,10 +31,13 @@ class Subscriber(ApplicationWorker, Generic[E]):
 
     _kind: ClassVar[str] = EVENTS
     _handler_name: ClassVar[str] = "handle_event"
+    _hooks: ClassVar[Sequence[str]] = ("handle_event",)
+    _fitting_events: ClassVar[WeakSet[type]]  # The event classes that were found to fit.
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         if "perform" in vars(cls):
             raise ConfigurationError(f"{cls.__name__} is a Subscriber: define handle_event, not perform.")
+        cls._fitting_events = WeakSet()
         super().__init_subclass__(**kwargs)
         if cls._is_concrete():
             try:
@@ -50,7 +55,24 @@ class Subscriber(ApplicationWorker, Generic[E]):
     def _encode(cls, args: Sequence[Any], kwargs: dict[str, Any]) -> bytes:
         if len(args) != 1 or kwargs:
             raise InvalidEvent(f"{cls.__name__} is a Subscriber, so its one argument is an event.")
-        return publishable(args[0])._within(current_lineage.get()).to_json()
+        event = publishable(args[0])
+        if mismatch := cls._refusal_of(type(event)):
+            raise InvalidEvent(mismatch)
+        cls._require_known_name()
+        return event._within(current_lineage.get()).to_json()
+
+    @classmethod
+    def _refusal_of(cls, event_class: type[CloudEvent[Any]]) -> str | None:
+        if cls.retired or event_class in cls._fitting_events:
+            return None
+        if declared := declared_events.mismatch(cls, Subscriber, event_class):
+            name = event_class.__name__
+            return (
+                f"{cls.__name__} {declared}, so it cannot take {name}. Give it the event that it declares, "
+                f"or add {name} to its declaration, with |."
+            )
+        cls._fitting_events.add(event_class)
+        return None
 
     @classmethod
     def _keyed(cls, ticket: Ticket, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Ticket:
