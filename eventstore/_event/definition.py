@@ -75,6 +75,9 @@ def refuse_event_lookalikes(cls: Any) -> None:
     # A class that does set hidden_fields may well build it from a list of its own.
     if problem := first_lookalike(cls, _ADVICE if cls.hidden_fields else _ADVICE | _HIDING_ADVICE):
         raise InvalidSchema(problem)
+    definition = vars(cls).get("_definition")
+    if definition and not set(cls.hidden_fields) <= set(definition.hidden_fields.split(",")):
+        raise InvalidSchema(f"{cls.__name__}.hidden_fields was changed too late. Set it in the class's body.")
 
 
 def define_cloud_event(cls: Any) -> Definition | None:

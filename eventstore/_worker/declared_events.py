@@ -67,7 +67,9 @@ def _takes(hint: Any, cls: type[CloudEvent[Any]], names: dict[str, Any], only_ev
         return False
     if wanted is Any or not isinstance(wanted, type) or getattr(wanted, "_is_protocol", False):
         return True
-    if not any(each is wanted or is_redefinition(each, wanted) for each in cls.__mro__):
+    if issubclass(wanted, dict):  # A TypedDict refuses the question below.
+        return only_events
+    if not issubclass(cls, wanted) and not any(is_redefinition(each, wanted) for each in cls.__mro__):
         return only_events and not issubclass(wanted, CloudEvent)
     # As in CloudEvent[Order].
     model = getattr(cls._concrete_definition().payload, "model", dict)

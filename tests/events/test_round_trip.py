@@ -36,6 +36,7 @@ from pydantic import (
     SecretBytes,
     SecretStr,
     create_model,
+    model_validator,
 )
 from pydantic.alias_generators import to_camel
 from typing_extensions import TypedDict
@@ -330,6 +331,19 @@ def test_a_models_own_equality_hides_no_loss():
             return True
 
     assert "data.token" in refusal(event_class(Account), {"token": SECRET})
+
+
+def test_a_validator_may_ask_what_was_set():
+    class Lookup(BaseModel):
+        id: int | None = None
+        email: str | None = None
+
+        @model_validator(mode="after")
+        def one_of_them(self):
+            assert len(self.model_fields_set) == 1
+            return self
+
+    assert arrived(event_class(Lookup)(data={"email": None})).model_fields_set == {"email"}
 
 
 def test_a_field_that_is_set_but_not_written_stays_set():

@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from typing import Annotated, Any, Generic, Protocol, TypeVar
+from typing import Annotated, Any, Generic, Protocol, TypedDict, TypeVar
 
 import pytest
 from pydantic import BaseModel
@@ -153,6 +153,13 @@ def test_an_events_lookalike_is_refused(name, value, fix):
             type("Paid", (base,), {name: value})
 
 
+def test_a_field_that_is_hidden_too_late_is_refused(unconfigured):
+    paid = type("Paid", (Event,), {"schema": {}})
+    paid.hidden_fields = ["card"]
+    with pytest.raises(InvalidSchema, match="in the class's body"):
+        EventStore.configure([])
+
+
 def test_an_events_own_names_are_left_alone():
     body = {
         "build": classmethod(method),
@@ -240,6 +247,7 @@ def subscribe(to, *subscribers):
         TypeAliasType("Either", Placed | PlacedAgain),
         CloudEvent[Order],
         Parcel,
+        TypedDict("Payload", {}),
     ],
     ids=str,
 )
