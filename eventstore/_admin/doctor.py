@@ -6,6 +6,7 @@ import msgspec
 
 from eventstore._admin.outbox import outbox_hazards, tables
 from eventstore._admin.servers import from_each_server, servers
+from eventstore._admin.stuck import stuck_hazards
 from eventstore._admin.unserved import unserved_hazards
 from eventstore._storage.gates import gate_states
 from eventstore._storage.held import held_counts
@@ -32,7 +33,13 @@ def findings() -> list[Finding]:
 
 
 def _examine(link: Link) -> list[Finding]:
-    found = (*hazards(link), *unserved_hazards(link), *_switched_off(link), *_holds(link))
+    found = (
+        *hazards(link),
+        *unserved_hazards(link),
+        *stuck_hazards(link),
+        *_switched_off(link),
+        *_holds(link),
+    )
     return [Finding(hazard.name, link.label, hazard.message) for hazard in found]
 
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 import dramatiq
+import msgspec
 
 from eventstore._broker.async_lane import AsyncLane
 from eventstore._broker.delivery import Delivery
@@ -21,6 +22,7 @@ from eventstore._broker.gate_rules import GateRules
 from eventstore._broker.held_jobs import HeldJobs
 from eventstore._broker.housekeeper import Housekeeper
 from eventstore._broker.intake import Intake, Role
+from eventstore._broker.stuck_jobs import STUCK_AFTER, StuckJobs
 from eventstore._broker.unpacking import unpack
 from eventstore._broker.work_queue import WorkQueue
 from eventstore._config.settings import Settings
@@ -48,6 +50,7 @@ class ProcessOptions:
     max_jobs: int | None = None
     on_stuck_thread: Callable[[], None] = lambda: None
     role: Role = "everything"
+    stuck_after: float = STUCK_AFTER
 
 
 class Consumption:
@@ -66,9 +69,11 @@ class Consumption:
         self._ranks: dict[str, tuple[int, int]] = {}
         self._stopping = threading.Event()
         self._joining = threading.Lock()
-        self._finished = False
+        self._replacing = threading.Lock()
+        self._finished = threading.Event()
         self.rules = GateRules(self._actors)
         self.rules.refresh(patience=_FIRST_LIMITS_SECONDS)
+        self.stuck = StuckJobs(self.work, self.rules, self._relieve, options.stuck_after)
         # Every queue is served on every shard, so a worker that moves leaves no job behind.
         self._intakes = [
             Intake(Lease(link, options.lease_id), self, HeldJobs(link, self._actors, settings.hold_for_ms))
@@ -111,9 +116,9 @@ class Consumption:
 
     def finish(self) -> bool:
         """Reports every outcome, and says if it could."""
-        if self._finished:
+        if self._finished.is_set():
             return True
-        self._finished = True
+        self._finished.set()
         self.stop_fetching()
         for housekeeper, intake in zip(self._housekeepers, self._intakes, strict=True):
             housekeeper.stop()
@@ -165,6 +170,7 @@ class Consumption:
             )
         for intake in self._intakes[1:]:
             _start("shard", self._fetch_from, intake)
+        _start("stuck", self.stuck.keep_watching, self._finished)
         _start("gates", self.rules.keep_fresh, self._stopping, self._nudge)
 
     def _fetch_from(self, intake: Intake) -> None:
@@ -198,6 +204,7 @@ class Consumption:
             "pid": os.getpid(),
             "threads": worker.worker_threads,
             "queues": sorted(queues),
+            **({"stuck": msgspec.to_builtins(self.stuck.described)} if self.stuck.described else {}),
         }
 
     def in_turn(self, queues: Sequence[str]) -> Sequence[str]:
@@ -210,13 +217,20 @@ class Consumption:
         return sorted(queues, key=place)
 
     def replace_thread(self, thread_id: int) -> None:
-        for thread in list(self._worker.workers):
-            if getattr(thread, "ident", None) == thread_id:
-                thread.stop()
-                self._worker.workers.remove(thread)
-                if not self._stopping.is_set():
-                    self._worker._add_worker()
+        self._relieve(thread_id, wait_at_shutdown=False)
         self._options.on_stuck_thread()
+
+    def _relieve(self, thread_id: int, *, wait_at_shutdown: bool = True) -> None:
+        """Another thread takes this one's place, and this one ends with its job."""
+        with self._replacing:
+            threads = self._worker.workers
+            for thread in [each for each in threads if isinstance(each, dramatiq.WorkerThread)]:
+                if thread.ident == thread_id and thread.running and not self._stopping.is_set():
+                    thread.stop()
+                    self._worker._add_worker()
+                if not thread.is_alive() or (thread.ident == thread_id and not wait_at_shutdown):
+                    thread.stop()
+                    threads.remove(thread)
 
 
 def _start(name: str, target: Callable[..., None], *arguments: object) -> None:

@@ -11,6 +11,8 @@ from dramatiq.threading import Interrupt
 
 T = TypeVar("T")
 
+LOOP_THREAD = "eventstore-loop"
+
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 _starting = threading.Lock()
 _unanswered = threading.Lock()
@@ -20,7 +22,7 @@ def shared_loop() -> asyncio.AbstractEventLoop:
     with _starting:
         if os.getpid() not in _loops:
             loop = _loops[os.getpid()] = asyncio.new_event_loop()
-            threading.Thread(target=_run, args=(loop,), name="eventstore-loop", daemon=True).start()
+            threading.Thread(target=_run, args=(loop,), name=LOOP_THREAD, daemon=True).start()
         return _loops[os.getpid()]
 
 

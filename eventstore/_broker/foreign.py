@@ -12,6 +12,7 @@ import dramatiq
 import msgspec
 
 from eventstore._broker.actor import JobActor
+from eventstore._broker.async_hooks import await_async_hooks
 from eventstore._broker.clean_context import isolate_jobs
 from eventstore._broker.delivery import Delivery, current_delivery
 from eventstore._storage.ids import assign_ids
@@ -74,6 +75,11 @@ class ForeignBroker(dramatiq.Middleware):
     def install(self) -> None:
         # First, so that its after-hook comes last, once Dramatiq's Retries has failed the message.
         self.broker.middleware.insert(0, self)
+        self._await_async_hooks()
+
+    def _await_async_hooks(self) -> None:
+        for middleware in self.broker.middleware:
+            await_async_hooks(middleware)
 
     def send(self, jobs: Sequence[NewJob], inherited: Mapping[str, Any] | None = None) -> None:
         for sent, job in enumerate(jobs):
@@ -88,6 +94,9 @@ class ForeignBroker(dramatiq.Middleware):
                     f"{len(jobs)} jobs. The outcome is unknown for the next, and the rest were not queued.",
                     outcome_unknown=True,
                 ) from error
+
+    def before_worker_boot(self, broker: dramatiq.Broker, worker: dramatiq.Worker) -> None:
+        self._await_async_hooks()  # Of middleware that was added since.
 
     def after_worker_thread_boot(self, broker: dramatiq.Broker, thread: dramatiq.WorkerThread) -> None:
         isolate_jobs(thread)

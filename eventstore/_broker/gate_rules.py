@@ -17,6 +17,7 @@ class GateRules:
         self._actors = actors
         self._known_actors = -1
         self._current: dict[str, Mapping[str, object]] = {}
+        self._shut: set[str] = set()
         self._rebuilding = threading.Lock()
 
     @property
@@ -31,10 +32,17 @@ class GateRules:
         with self._rebuilding:
             self._known_actors = len(self._actors)
             rules = {name: gate.rules() for name, gate in self._gates().items()}
+            for name in self._shut:
+                rules[name] = {"name": name, **rules.get(name, {}), "deferred_by": "stuck jobs"}
             changed = rules != self._current
             if changed:
                 self._current = rules
             return changed
+
+    def shut(self, names: set[str]) -> None:
+        """Leaves the jobs of these workers, and of no others, to other processes."""
+        self._shut = names
+        self.rebuild()
 
     def refresh(self, patience: float | None = _PATIENCE) -> bool:
         """Calls the application's functions, and waits that long for each. None is for tests."""

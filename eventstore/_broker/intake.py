@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from eventstore._broker.delivery import Delivery
 from eventstore._broker.gate_rules import GateRules
 from eventstore._broker.held_jobs import HeldJobs
+from eventstore._broker.stuck_jobs import StuckJobs
 from eventstore._broker.work_queue import WorkQueue
 from eventstore._storage.lease import MAX_IDS_PER_CALL, Fetched, Lease, LeaseLost
 from eventstore._storage.reading import StoredJob
@@ -38,6 +39,7 @@ class Host(Protocol):
     role: Role
     work: WorkQueue
     rules: GateRules
+    stuck: StuckJobs
 
     def unpack(self, job: StoredJob) -> Delivery | Part: ...
 
@@ -69,6 +71,7 @@ class Intake:
         self._returning: list[tuple[str, Delivery]] = []
         self._withheld: dict[Delivery, Sequence[Part]] = {}  # Outcomes of jobs whose threads are stuck.
         self._rules: Mapping[str, object] = {}
+        self._stuck = host.stuck.described
         self._talking = threading.RLock()
         self._closed = False
         self._ran_dry = False
@@ -104,7 +107,7 @@ class Intake:
             idle = role != "ordinary" and not self._work.unfinished_tasks
             try:
                 reconnected = self._connections_seen != self.lease.link.connections_made
-                if not self.connected or reconnected or self._host.rules.current is not self._rules:
+                if not self.connected or reconnected or self._lease_is_outdated():
                     self._reconcile()
                 self._report_exceptions()
                 done = self._done[:MAX_IDS_PER_CALL]
@@ -185,7 +188,7 @@ class Intake:
 
     def abandon(self, delivery: Delivery, thread_id: int) -> None:
         self._host.replace_thread(thread_id)
-        if self._holds_up_others(delivery):
+        if self._holds_up_others(delivery) or self._has_slot(delivery):
             # The thread is still at work, so the job keeps its slot and its key until it ends or we do.
             self._withheld[delivery] = delivery.conclude()
             self._work.finish(delivery)
@@ -236,6 +239,17 @@ class Intake:
     def _holds_up_others(self, delivery: Delivery) -> bool:
         return delivery.ticket.ordering_key is not None or delivery.actor_name in self._rules
 
+    def _has_slot(self, delivery: Delivery) -> bool:
+        """Only Redis knows of a limit that an operator has set."""
+        link = self.lease.link
+        try:
+            return bool(link.send([(b"HEXISTS", link.key("slots"), delivery.id)])[0])
+        except EventStoreError:
+            return True
+
+    def _lease_is_outdated(self) -> bool:
+        return self._host.rules.current is not self._rules or self._host.stuck.described is not self._stuck
+
     def _report_soon(self, *, at_once: bool = False) -> None:
         if at_once or self.report_at == NEVER:
             self.report_at = time.monotonic() + (0 if at_once else _ACK_DELAY)
@@ -250,7 +264,7 @@ class Intake:
         A new connection, even with no failure, may lead to a Redis that has lost its last writes.
         """
         self._connections_seen = self.lease.link.connections_made
-        self._rules = self._host.rules.current
+        self._rules, self._stuck = self._host.rules.current, self._host.stuck.described
         in_redis = self.lease.open(self._host.describe(), self._rules)
         for id in self._leased.keys() - in_redis:
             lost = self._leased.pop(id)

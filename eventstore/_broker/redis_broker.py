@@ -11,6 +11,7 @@ from dramatiq.middleware import Middleware, MiddlewareError, default_middleware
 
 from eventstore import _current
 from eventstore._broker.actor import JobActor
+from eventstore._broker.async_hooks import await_async_hooks
 from eventstore._broker.clean_context import isolate_jobs
 from eventstore._broker.consumption import Consumption, ProcessOptions, QueueConsumer
 from eventstore._broker.delivery import Delivery, current_delivery
@@ -93,6 +94,7 @@ class RedisBroker(dramatiq.Broker):
             link.close()
 
     def add_middleware(self, middleware: Middleware, **placement: type[Middleware] | None) -> None:
+        await_async_hooks(middleware)
         super().add_middleware(middleware, **placement)
         self._job_hooks = {}
 

@@ -32,13 +32,15 @@ class WorkQueue:
         self.start_tasks: Callable[[list[Delivery]], None] = lambda deliveries: None
         self.room_listeners: list[threading.Event] = []
         self.started = 0
-        self._threads = threads
-        self._max_tasks = max_tasks
-        self._max_jobs = max_jobs
+        self.threads = threads
+        self.max_tasks = max_tasks
+        self.max_jobs = max_jobs
+        self.on_threads: dict[int, Delivery] = {}  # By thread id, until the thread is free again.
         self._items: SimpleQueue[_Item | None] = SimpleQueue()
         self._waiting: dict[Delivery, bool] = {}
         self._slots: dict[Delivery, bool] = {}  # Waiting, or running on a thread.
         self._tasks: dict[Delivery, bool] = {}  # Running on the event loop.
+        self._aside: dict[Delivery, bool] = {}  # Stuck: still running, but taking up no room.
         self._alone: Delivery | None = None
         self._closed = False
         self._admitting = threading.Lock()
@@ -48,7 +50,7 @@ class WorkQueue:
 
     @property
     def unfinished_tasks(self) -> int:
-        return len(self._slots) + len(self._tasks)
+        return len(self._slots) + len(self._tasks) + len(self._aside)
 
     @property
     def has_waiting(self) -> bool:
@@ -58,7 +60,21 @@ class WorkQueue:
         return self.unfinished_tasks - len(self._waiting)
 
     def unfinished(self) -> list[Delivery]:
-        return [*self._slots.copy(), *self._tasks.copy()]
+        return [*(self._slots | self._tasks | self._aside)]
+
+    def full_lanes(self) -> list[list[Delivery]]:
+        """The jobs that take up every thread, and those that take up every task."""
+        on_threads = [job for job in self.on_threads.copy().values() if job in self._slots]
+        lanes = ((on_threads, self.threads), (list(self._tasks.copy()), self.max_tasks))
+        return [jobs for jobs, size in lanes if len(jobs) >= size and not self._alone]
+
+    def set_aside(self, delivery: Delivery) -> bool:
+        """Gives a running job's room to another. False if it has finished."""
+        self._aside[delivery] = True
+        if self._vacate(self._tasks if delivery.is_async else self._slots, delivery):
+            return True
+        self._aside.pop(delivery, None)
+        return False
 
     def room(self) -> int:
         if self._closed or self._alone:
@@ -66,15 +82,15 @@ class WorkQueue:
         now = time.monotonic()
         self._turnover *= math.exp((self._turnover_at - now) / _LOOK_AHEAD)
         self._turnover_at = now
-        ahead = min(max(int(self._turnover) - self._threads, 0), _MAX_AHEAD)
-        self._refill_at = self._threads + ahead - max(ahead // 2, 1)
+        ahead = min(max(int(self._turnover) - self.threads, 0), _MAX_AHEAD)
+        self._refill_at = self.threads + ahead - max(ahead // 2, 1)
         if len(self._slots) > self._refill_at:
             return 0
         # In the order that an async job moves, so that none is missed on its way.
         tasks = sum(delivery.is_async for delivery in self._slots.copy()) + len(self._tasks)
-        room = min(self._threads + ahead - len(self._slots), self._max_tasks - tasks)
-        if self._max_jobs is not None:
-            room = min(room, self._max_jobs - self.started - len(self._waiting))
+        room = min(self.threads + ahead - len(self._slots), self.max_tasks - tasks)
+        if (max_jobs := self.max_jobs) is not None:
+            room = min(room, max_jobs - self.started - len(self._waiting))
         return max(room, 0)
 
     def admit(self, deliveries: Sequence[Delivery]) -> list[Delivery]:
@@ -120,7 +136,8 @@ class WorkQueue:
         """False if it was already finished."""
         if delivery is self._alone:
             self._alone = None
-        return self._vacate(self._tasks if delivery in self._tasks else self._slots, delivery)
+        vacated = self._vacate(self._tasks if delivery in self._tasks else self._slots, delivery)
+        return self._aside.pop(delivery, vacated)
 
     def close(self) -> None:
         with self._admitting:
@@ -149,13 +166,14 @@ class WorkQueue:
                 time.sleep(min(timeout, 0.02))
                 raise Empty
             if self.claim(item.message):
+                self.on_threads[threading.get_ident()] = item.message
                 return item
 
     def get_nowait(self) -> _Item:
         raise Empty  # At shutdown, the intake has already handed back whatever was waiting.
 
     def task_done(self) -> None:
-        pass
+        self.on_threads.pop(threading.get_ident(), None)
 
     def join(self) -> None:
         while self.unfinished_tasks:

@@ -22,7 +22,7 @@ def command(as_json: bool) -> None:
             say(server)
             for finding in found:
                 if finding.server == server:
-                    say(f"  {finding.check}: {finding.message}")
+                    say(f"  {finding.check}: {finding.message}".replace("\n", "\n  "))
         if not found:
             say("No problems found.")
     sys.exit(1 if found else 0)

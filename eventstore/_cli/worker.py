@@ -2,17 +2,24 @@
 
 import logging
 import math
+import os
+import signal
+import sys
+from pathlib import Path
 from typing import Any
 
 import click
 
 from eventstore._broker.redis_broker import RedisBroker
+from eventstore._broker.stuck_jobs import STUCK_AFTER
 from eventstore._cli.common import app_and_url_options
 from eventstore._config.project import app_name
 from eventstore._event_store import current_store
 from eventstore._routing.names import QUEUE_NAME
+from eventstore._runtime.leaving import do_not_wait_for_threads, exit_within
 from eventstore._runtime.logs import set_up_logging
 from eventstore._runtime.options import WorkerOptions, expand_queues
+from eventstore._runtime.signals import Signals
 from eventstore._runtime.supervisor import Supervisor
 from eventstore._support.names import did_you_mean
 from eventstore.errors import ConfigurationError
@@ -20,10 +27,12 @@ from eventstore.errors import ConfigurationError
 logger = logging.getLogger("eventstore.worker")
 
 _POSITIVE = click.IntRange(min=1)
+# The least that the exit handlers of the supervisor's own copy of the application get.
+_FAREWELL_SECONDS = 0.5
 
 
-def _finite(ctx: click.Context, parameter: click.Parameter, seconds: float) -> float:
-    if not math.isfinite(seconds):
+def _finite(ctx: click.Context, parameter: click.Parameter, seconds: float | None) -> float | None:
+    if seconds is not None and not math.isfinite(seconds):
         raise click.BadParameter(f"{seconds} is not a number of seconds.")
     return seconds
 
@@ -60,6 +69,13 @@ def _finite(ctx: click.Context, parameter: click.Parameter, seconds: float) -> f
     default=300,
     help="Kill a process whose interpreter or event loop is blocked for this long.",
 )
+@click.option(
+    "--stuck-after",
+    type=click.FloatRange(min=0.1),
+    callback=_finite,
+    metavar="SECONDS",
+    help="Make room for other jobs when every thread has been on one job for this long.  [default: 30]",
+)
 @click.option("--probe", metavar="[HOST:]PORT", help="Serve /live and /ready over HTTP.")
 @click.option(
     "--log-format",
@@ -86,7 +102,17 @@ def command(
     for name in asked:
         if not QUEUE_NAME.fullmatch(name):
             raise click.UsageError(f"{name!r} is not a queue's name.")
+    signals, stop_signals = Signals(), [signal.SIGTERM, signal.SIGINT]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # Respect nohup.
+        stop_signals.append(signal.SIGHUP)
+    # PID 1 gets no signal for which it has no handler, and the import may be slow.
+    signals.claim(dict.fromkeys(stop_signals, sys.exit))
+    folder = Path.cwd()
     broker = current_store().broker
+    os.chdir(folder)  # The processes look for the application from here.
+    if signals.received() & {*stop_signals}:
+        return
+    settings["stuck_after"] = settings["stuck_after"] or min(STUCK_AFTER, settings["unresponsive_after"])
     if verbose:
         settings["log_level"] = "debug"
     options = WorkerOptions(app_name() or "", asked, **settings)
@@ -103,9 +129,11 @@ def command(
     for link in links:
         logger.info("Starting on %s.", link.label)
 
-    supervisor = Supervisor(options, links)
+    supervisor = Supervisor(options, links, signals)
     if probe:
         from eventstore._runtime.probe import serve_probes
 
         serve_probes(probe, {"/live": supervisor.is_live, "/ready": supervisor.is_ready})
-    supervisor.run()
+    seconds_left = max(supervisor.run(stop_signals), _FAREWELL_SECONDS)
+    exit_within(seconds_left)
+    do_not_wait_for_threads(seconds_left)

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import msgspec
 
@@ -16,7 +17,7 @@ from eventstore._storage.lease import Ending
 
 # A fresh interpreter, not a fork: nothing that the application opened at import is shared.
 _ENTRY = "from eventstore._runtime.process import main; main()"
-_HELD_UNTIL_HANDLED = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1}
+_HELD_UNTIL_HANDLED = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 
 
 class Child:
@@ -26,7 +27,7 @@ class Child:
         self.sees_suspects = False
         self.ready = False
         self.wants_successor = False
-        self.told_to_retire = False
+        self.told: set[bytes] = set()
         self.finished = False
         self.frozen = False
         self.crowded = False
@@ -43,20 +44,22 @@ class Child:
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env=os.environ | {"PYTHONUNBUFFERED": "1"},
+                # The terminal's signals must not reach the processes that jobs start.
+                start_new_session=True,
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             theirs.close()
         self.pid = self._process.pid
 
-    def update(self) -> None:
-        while self.exit_code is None:
-            pid, status = os.waitpid(self.pid, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
-            if not pid:
-                break
-            self.frozen = os.WIFSTOPPED(status)
-            if os.WIFEXITED(status) or os.WIFSIGNALED(status):
-                self.exit_code = self._process.returncode = os.waitstatus_to_exitcode(status)
+    def note_status(self, status: int) -> None:
+        self.frozen = os.WIFSTOPPED(status)
+        if os.WIFEXITED(status) or os.WIFSIGNALED(status):
+            # What its jobs started must not go on beside their next run.
+            self.signal_group(signal.SIGKILL)
+            self.exit_code = self._process.returncode = os.waitstatus_to_exitcode(status)
+
+    def listen(self) -> None:
         try:
             said = self.channel.recv(1 << 16)
         except BlockingIOError:
@@ -77,6 +80,14 @@ class Child:
     def ending(self) -> Ending:
         return "interrupted" if self.finished else "crowded" if self.crowded else "crashed"
 
-    def send_signal(self, number: int) -> None:
+    def tell(self, order: bytes) -> None:
+        if order not in self.told:
+            self.told.add(order)
+            with suppress(OSError):
+                self.channel.send(order)
+
+    def signal_group(self, number: int) -> None:
+        """The process, and those that its jobs have started."""
         if self.exit_code is None:
-            os.kill(self.pid, number)
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, number)

@@ -7,15 +7,18 @@ import threading
 
 from eventstore._telemetry.log_formats import JsonFormatter, TextFormatter
 from eventstore._telemetry.log_handler import JobLog, LineHandler
+from eventstore._telemetry.own_loggers import keep_loggers_enabled
 
 
 def set_up_logging(format: str | None = None, level: str | None = None, *, payloads: bool = False) -> None:
     """Call it after importing the application, whose own handlers stay unless a `format` is given."""
     root, ours = logging.getLogger(), logging.getLogger("eventstore")
     number = logging.getLevelNamesMapping()[(level or "info").upper()]
-    if not root.handlers:
+    keep_loggers_enabled("eventstore", "dramatiq")
+    unheard = all(isinstance(handler, logging.NullHandler) for handler in root.handlers)
+    if unheard:
         root.setLevel(max(number, logging.INFO))
-    if format or not root.handlers:
+    if format or unheard:
         for handler in root.handlers[:]:
             if getattr(handler, "stream", None) in (sys.stdout, sys.stderr):
                 root.removeHandler(handler)

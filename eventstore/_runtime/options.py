@@ -15,6 +15,7 @@ class WorkerOptions(msgspec.Struct, frozen=True):
     max_jobs: int | None = None
     max_memory_mb: int | None = None
     unresponsive_after: float = 300
+    stuck_after: float = 30
     log_format: str | None = None
     log_level: str | None = None
     log_payloads: bool = False

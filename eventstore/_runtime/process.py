@@ -9,6 +9,7 @@ import socket
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -18,16 +19,25 @@ import msgspec
 from eventstore._broker.consumption import Consumption, ProcessOptions
 from eventstore._broker.event_loop import loop_is_turning
 from eventstore._broker.redis_broker import RedisBroker
+from eventstore._broker.work_queue import WorkQueue
 from eventstore._event_store import current_store
 from eventstore._runtime import reports
+from eventstore._runtime.leaving import (
+    FLUSH_SECONDS,
+    do_not_wait_for_threads,
+    end_group_with_this_process,
+    exit_within,
+)
 from eventstore._runtime.logs import flush_logs, set_up_logging
 from eventstore._runtime.options import WorkerOptions, expand_queues
+from eventstore._runtime.signals import Signals
+from eventstore._telemetry.own_loggers import keep_loggers_enabled
+from eventstore._worker import child_processes
 
 logger = logging.getLogger("eventstore.worker")
 
-# For middleware's shutdown hooks and the application's exit handlers.
+# Shutdown hooks and exit handlers have what is left of --shutdown-timeout, and at least this.
 _FAREWELL_SECONDS = 2.0
-_FLUSH_SECONDS = 0.3
 _CROWD = 32
 # The supervisor of the process that crashed has this long to take up its suspects, before any other does.
 _SUSPECTS_PATIENCE = 1.5
@@ -41,21 +51,25 @@ class WorkerProcess:
         self._stop_by = float("inf")
         self._stay_until = float("inf")
         self._retiring = False
+        self._wants_successor = False
+        self._asked_for_room = False
+        self._paused_at: float | None = None
         self._orphaned = False
         self._running_jobs: Callable[[], int] = lambda: 0
-        self._signalled, alarm = socket.socketpair()
-        alarm.setblocking(False)
-        signal.set_wakeup_fd(alarm.detach(), warn_on_full_buffer=False)
-        signal.signal(signal.SIGTERM, lambda *_: self._stop())
-        signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "_retiring", True))
-        for from_the_terminal in (signal.SIGINT, signal.SIGHUP):
-            signal.signal(from_the_terminal, lambda *_: None)  # The supervisor decides.
-        signal.pthread_sigmask(signal.SIG_SETMASK, [])
+        self._signals = Signals()
+        self._claim_signals()
         os.register_at_fork(after_in_child=_restore_signals)
+
+    def _claim_signals(self) -> None:
+        # For the other two, the supervisor decides. An ignored signal would stay so in a job's children.
+        self._signals.claim({signal.SIGTERM: self._stop, signal.SIGINT: _nothing, signal.SIGHUP: _nothing})
 
     def run(self) -> None:
         options = self._options
         broker = current_store().broker
+        if signal.SIGTERM in self._signals.received():
+            self._stop()
+        self._claim_signals()
         set_up_logging(options.log_format, options.log_level, payloads=options.log_payloads)
         queues = expand_queues(options.queues, broker.get_declared_queues())
         for queue in queues:
@@ -67,10 +81,18 @@ class WorkerProcess:
                 options.max_jobs,
                 self._on_stuck_thread,
                 "suspects" if options.only_suspects else "ordinary",
+                options.stuck_after,
             )
+        self._rest(0)
+        if self._is_leaving:
+            self._tell(reports.FINISHED)
+            exit_within(self.time_for_hooks())
+            return
         broker.emit_after("process_boot")
         worker = dramatiq.Worker(broker, queues=set(queues), worker_threads=options.threads)
         worker.start()
+        self._claim_signals()  # Boot hooks are the last of the application to run on this thread.
+        keep_loggers_enabled("dramatiq")
         consumption = broker._consumption if isinstance(broker, RedisBroker) else None
         if consumption:
             self._running_jobs = consumption.work.running
@@ -81,8 +103,10 @@ class WorkerProcess:
         else:
             logger.info("Ready: %d threads on %s.", options.threads, ", ".join(queues))
 
-        while not self._retiring and self._stop_by == float("inf"):
-            self._rest(0.1 if options.max_jobs or options.max_memory_mb else 1)
+        while not self._is_leaving:
+            self._rest(0.1 if options.max_jobs or options.max_memory_mb or self._wants_successor else 1)
+            if child_processes.some_were_killed.is_set():
+                self._ask_for_successor("the child processes of a job that ran out of time were killed")
             if consumption:
                 self._review(consumption)
         if consumption:
@@ -90,7 +114,14 @@ class WorkerProcess:
         else:
             worker.stop(timeout=int(options.shutdown_timeout * 1000))
             self._tell(reports.FINISHED)
-            _exit_after(_FAREWELL_SECONDS)
+            exit_within(self.time_for_hooks())
+
+    @property
+    def _is_leaving(self) -> bool:
+        return self._retiring or self._stop_by < float("inf")
+
+    def time_for_hooks(self) -> float:
+        return max(min(self._stop_by - time.monotonic(), self._options.shutdown_timeout), _FAREWELL_SECONDS)
 
     def _review(self, consumption: Consumption) -> None:
         if self._options.only_suspects and not consumption.work.unfinished_tasks:
@@ -98,9 +129,19 @@ class WorkerProcess:
         elif consumption.suspects_waited > _SUSPECTS_PATIENCE:
             self._tell(reports.SUSPECTS_WAIT)
         if reason := self._worn_out(consumption):
-            logger.info("Recycling this process: %s.", reason)
-            self._tell(reports.WANTS_SUCCESSOR)
+            self._ask_for_successor(reason)
+        if reason or self._asked_for_room:
+            self._make_room(consumption.work)
+
+    def _make_room(self, work: WorkQueue) -> None:
+        """Takes no more jobs and leaves when idle, unless that leaves the queues unserved for too long."""
+        if self._paused_at is None:
+            self._paused_at, work.max_jobs = time.monotonic(), 0
+        if not work.unfinished_tasks:
             self._retiring = True
+        elif work.max_jobs == 0 and time.monotonic() - self._paused_at > self._options.stuck_after:
+            logger.warning("No successor has started, so this process takes jobs again until one has.")
+            work.max_jobs = None
 
     def _wind_down(self, worker: dramatiq.Worker, consumption: Consumption) -> None:
         consumption.stop_fetching()
@@ -110,11 +151,14 @@ class WorkerProcess:
         cut_off = consumption.work.unfinished_tasks
         if cut_off:
             logger.warning("Out of time, with %d jobs still running. They will run again.", cut_off)
-        flush_logs(_FLUSH_SECONDS)
+        flush_logs(FLUSH_SECONDS)
         if consumption.finish():
             self._tell(reports.FINISHED)
-        _exit_after(0.2 if cut_off else _FAREWELL_SECONDS)
+        exit_within(self.time_for_hooks())
         worker.stop(timeout=0 if cut_off else 500)
+        for thread in [] if cut_off else worker.workers:
+            if isinstance(thread, threading.Thread):
+                thread.join()  # For its own shutdown hooks.
 
     def _worn_out(self, consumption: Consumption) -> str | None:
         started, options = consumption.work.started, self._options
@@ -125,8 +169,14 @@ class WorkerProcess:
         return None
 
     def _on_stuck_thread(self) -> None:
-        logger.warning("Recycling this process: a job that ran out of time cannot be interrupted.")
-        self._tell(reports.WANTS_SUCCESSOR)
+        self._ask_for_successor("a job that ran out of time cannot be interrupted", logging.WARNING)
+
+    def _ask_for_successor(self, reason: str, level: int = logging.INFO) -> None:
+        if not self._wants_successor:
+            self._wants_successor = True
+            logger.log(level, "Recycling this process: %s.", reason)
+            self._tell(reports.WANTS_SUCCESSOR)
+        self._retiring |= self._options.only_suspects
 
     def _stop(self) -> None:
         self._stop_by = min(self._stop_by, time.monotonic() + self._options.shutdown_timeout)
@@ -134,42 +184,41 @@ class WorkerProcess:
     def _rest(self, seconds: float) -> None:
         if loop_is_turning():
             self._tell(reports.CROWDED if self._running_jobs() > _CROWD else reports.HEARTBEAT)
-        watched = [self._signalled] if self._orphaned else [self._signalled, self._channel]
+        watched = [self._signals.alarm] if self._orphaned else [self._signals.alarm, self._channel]
         readable, _, _ = select.select(watched, [], [], seconds)
-        if self._signalled in readable:
-            self._signalled.recv(64)
-        if self._channel in readable:  # The supervisor never writes, so it has gone.
-            self._orphaned = True
-            self._stop()
+        self._signals.received()
+        if self._channel in readable:
+            orders = b""
+            with suppress(OSError):
+                orders = self._channel.recv(64)
+            self._orphaned = not orders
+            self._retiring |= reports.RETIRE in orders
+            self._asked_for_room |= reports.MAKE_ROOM in orders
+            if self._orphaned or reports.STOP in orders:
+                self._stop()
+            if self._orphaned:
+                end_group_with_this_process()
 
     def _tell(self, message: bytes) -> None:
         with suppress(OSError):
             self._channel.send(message, socket.MSG_DONTWAIT)
 
 
+def _nothing() -> None:
+    pass
+
+
 def _restore_signals() -> None:
     """A process that a handler forks must end when the handler terminates it."""
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _peak_memory_mb() -> int:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak // (1024**2 if sys.platform == "darwin" else 1024)
-
-
-def _exit_after(seconds: float) -> None:
-    """Ends the process even if a thread or a hook will not end."""
-
-    def leave() -> None:
-        flush_logs(_FLUSH_SECONDS)
-        with suppress(OSError, ValueError):
-            sys.stdout.flush()
-        os._exit(0)
-
-    timer = threading.Timer(seconds, leave)
-    timer.daemon = True
-    timer.start()
 
 
 def main() -> None:
@@ -178,4 +227,12 @@ def main() -> None:
     channel = socket.socket(fileno=int(descriptor))
     channel.set_inheritable(False)
     os.environ["EVENTSTORE_APP"] = options.app
-    WorkerProcess(options, lease_id, channel).run()
+    process = WorkerProcess(options, lease_id, channel)
+    try:
+        process.run()
+    except BaseException:
+        # A thread that the application has started would keep this process alive, doing nothing.
+        traceback.print_exc()
+        flush_logs(FLUSH_SECONDS)
+        os._exit(1)
+    do_not_wait_for_threads(process.time_for_hooks())

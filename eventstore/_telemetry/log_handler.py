@@ -12,6 +12,7 @@ from typing import TextIO
 
 from eventstore._telemetry.job_line import JobLine
 from eventstore._telemetry.log_formats import FieldFormatter
+from eventstore._telemetry.own_loggers import keep_loggers_enabled
 
 _LINGER_SECONDS = 0.04
 # A job that ends with this many lines waiting writes them itself, so a slow reader slows the worker down.
@@ -20,6 +21,8 @@ _MOST_WAITING = 256
 _job_logger = logging.getLogger("eventstore.job")
 _our_logger = logging.getLogger("eventstore")
 _root = logging.getLogger()
+
+keep_loggers_enabled("eventstore")
 
 
 class LineHandler(logging.StreamHandler[TextIO]):

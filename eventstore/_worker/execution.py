@@ -14,6 +14,8 @@ import msgspec
 
 from eventstore._broker.delivery import Delivery, Unreadable, release_frames
 from eventstore._broker.event_loop import run_coroutine
+from eventstore._broker.stacks import coroutines
+from eventstore._broker.stuck_jobs import time_limits
 from eventstore._broker.unpacking import hold
 from eventstore._config.settings import Settings
 from eventstore._outbox.backend import PutOff, Scope
@@ -142,7 +144,10 @@ class Execution:
 
     def _perform(self, worker: ApplicationWorker, guard: TimeLimit | None) -> Any:
         result = worker.perform(*self._job.args, **self._job.kwargs)
-        return guard.watch(result) if guard and inspect.isawaitable(result) else result
+        if result is None or not inspect.isawaitable(result):
+            return result
+        coroutines[self._delivery] = result
+        return guard.watch(result) if guard else result
 
     def _put_off(self, delay_ms: int) -> None:
         index = self._index
@@ -151,6 +156,7 @@ class Execution:
         self._attempts.put_off()
 
     def _call_within(self, limit: float) -> None:
+        time_limits[self._delivery] = limit * self._count
         guard = TimeLimit(limit, self._abandon)
         try:
             with guard:
@@ -162,6 +168,7 @@ class Execution:
             raise
 
     async def _await_within(self, limit: float) -> None:
+        time_limits[self._delivery] = limit * self._count
         guard = TaskTimeLimit(limit, self._abandon)
         timeout = asyncio.timeout(limit)
         try:
@@ -226,6 +233,8 @@ class Execution:
         return Body.repack("\n".join(self._delivery.args[start:end]).encode()) if self._count > 1 else None
 
     def _end(self) -> None:
+        coroutines.pop(self._delivery, None)
+        time_limits.pop(self._delivery, None)
         self._delivery.unfinished = None
         if not self._stopped:
             self._delivery.outcome = self._recorded[1]

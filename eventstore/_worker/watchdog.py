@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import ctypes
 import os
+import signal
 import sys
 import threading
 import time
@@ -12,6 +13,7 @@ import traceback
 from collections.abc import Awaitable, Callable
 from functools import cache
 
+from eventstore._worker.child_processes import ChildProcesses
 from eventstore._worker.overtime import Overtime, naming_overtime
 
 # Python delivers an interrupt only between bytecodes, so a blocking call does not notice it.
@@ -19,7 +21,12 @@ _STUCK_AFTER = 1.0
 
 
 class TimeLimit:
-    """A context that raises `Overtime` in its thread, and calls `on_stuck` if the thread carries on."""
+    """A context that raises `Overtime` in its thread, and calls `on_stuck` if the thread carries on.
+
+    The processes that a late job has started get SIGTERM with the interrupt, and SIGKILL when the job ends.
+    """
+
+    _has_own_thread = True
 
     def __init__(self, seconds: float, on_stuck: Callable[[TimeLimit], None]) -> None:
         self.thread_id = threading.get_ident()
@@ -28,6 +35,7 @@ class TimeLimit:
         self.on_stuck = on_stuck
         self.giving_up: threading.Thread | None = None
         self._handler_task: asyncio.Task[object] | None = None
+        self._children = ChildProcesses(own_thread=self._has_own_thread)
         self._watchdog = _watchdog(os.getpid())
 
     def __enter__(self) -> None:
@@ -41,6 +49,12 @@ class TimeLimit:
         if self.giving_up:
             # A job that wakes up this late must not be reported as done while `on_stuck` is failing it.
             self.giving_up.join()
+        if self.is_late():
+            self._children.send_signal(signal.SIGKILL)
+
+    def give_up(self) -> None:
+        self._children.send_signal(signal.SIGKILL)
+        self.on_stuck(self)
 
     def is_late(self) -> bool:
         return time.monotonic() >= self._late_at
@@ -59,6 +73,8 @@ class TimeLimit:
             task.get_loop().call_soon_threadsafe(task.cancel)
         else:
             _interrupt(self.thread_id, Overtime)
+        # Second, so that a thread which waits for one wakes to the interrupt and not to an exit status.
+        self._children.send_signal(signal.SIGTERM)
         return True
 
     def whereabouts(self) -> str:
@@ -68,6 +84,8 @@ class TimeLimit:
 
 class TaskTimeLimit(TimeLimit):
     """Backs up `asyncio.timeout`, which cannot stop a task that blocks the loop or ignores cancellation."""
+
+    _has_own_thread = False
 
     def __init__(self, seconds: float, on_stuck: Callable[[TimeLimit], None]) -> None:
         super().__init__(seconds, on_stuck)
@@ -79,6 +97,7 @@ class TaskTimeLimit(TimeLimit):
     def interrupt(self) -> bool:
         if self._holds_the_loop():
             _interrupt(self.thread_id, Overtime)
+            self._children.send_signal(signal.SIGTERM)
             return True
         # A task that has not even been cancelled is held up by another, and is not to blame.
         return self._task.cancelling() > 0
@@ -119,7 +138,7 @@ class _Watchdog(threading.Thread):
                     if limit.interrupted:
                         self._limits.discard(limit)
                         # On a thread of its own, since it runs the worker's hooks.
-                        limit.giving_up = threading.Thread(target=limit.on_stuck, args=(limit,), daemon=True)
+                        limit.giving_up = threading.Thread(target=limit.give_up, daemon=True)
                         limit.giving_up.start()
                     else:
                         limit.interrupted, limit.deadline = limit.interrupt(), now + _STUCK_AFTER

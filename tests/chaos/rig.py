@@ -36,6 +36,7 @@ class Service:
 
     def signal(self, number):
         # Not through Popen, which would reap it: an unreaped id cannot pass to a stranger's process.
+        self.running.family()  # So that any that it leaves behind are stopped in the end.
         os.kill(self.running.process.pid, number)
 
 
@@ -69,13 +70,13 @@ class Host(Service):
     def _announced(self):
         supervisor = self.running.process.pid
         pids = (int(path.name.split("-")[2]) for path in self._project.folder.glob(f"child-{supervisor}-*"))
-        return sorted(pid for pid in pids if _group_of(pid) == supervisor)
+        return sorted(pid for pid in pids if _parent_of(pid) == supervisor)
 
 
-def _group_of(pid):
+def _parent_of(pid):
     try:
-        return os.getpgid(pid)
-    except ProcessLookupError:
+        return psutil.Process(pid).ppid()
+    except psutil.NoSuchProcess:
         return None
 
 

@@ -9,6 +9,8 @@ import textwrap
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from tests.support.waiting import wait_for
 
 BIN = Path(sys.executable).parent
@@ -48,6 +50,7 @@ class Background:
 
     def __init__(self, command, project, log, env):
         self._log = log
+        self._family = set()
         with log.open("wb") as output:
             self.process = subprocess.Popen(
                 command,
@@ -58,6 +61,15 @@ class Background:
                 stderr=output,
                 start_new_session=True,
             )
+        self._family.add(psutil.Process(self.process.pid))
+
+    def family(self):
+        """It and its descendants, with any that an earlier call saw and that are orphans now."""
+        for member in [member for member in self._family if member.is_running()]:
+            with suppress(psutil.Error):
+                self._family.update(member.children(recursive=True))
+        self._family = {member for member in self._family if member.is_running()}
+        return self._family
 
     @property
     def output(self):
@@ -65,6 +77,7 @@ class Background:
 
     def wait_for_output(self, text, times=1):
         wait_for(lambda: self.output.count(text) >= times, repr(text), context=lambda: self.output)
+        self.family()
         return self
 
     def stop(self):
@@ -72,6 +85,16 @@ class Background:
         return self.process.wait(40)
 
     def signal_all(self, number):
+        """A terminal's signal goes to its process group. The death or freeze of a host takes everything."""
+        if number in (signal.SIGKILL, signal.SIGSTOP):
+            self._signal_group(signal.SIGSTOP)  # So that it starts no more.
+        if number in (signal.SIGKILL, signal.SIGSTOP, signal.SIGCONT):
+            for member in self.family():
+                with suppress(psutil.Error):
+                    member.send_signal(number)
+        self._signal_group(number)
+
+    def _signal_group(self, number):
         with suppress(ProcessLookupError):
             os.killpg(self.process.pid, number)
 

@@ -1,0 +1,21 @@
+"""Jobs that have started and do not end."""
+
+from collections.abc import Iterator
+
+from eventstore._storage.link import Link
+from eventstore._storage.overview import overview
+from eventstore._storage.safety import Hazard
+from eventstore._storage.stuck import stuck_jobs
+
+
+def stuck_hazards(link: Link) -> Iterator[Hazard]:
+    server = overview(link)
+    for process in server.processes:
+        for job in stuck_jobs(process) if process.alive else ():
+            seconds = max(server.now_ms - job.started_ms, 0) // 1000
+            summary = (
+                f"{job.worker} job {job.id} has run for {seconds} s in process {process.description['pid']} "
+                f"on {process.description['host']}. Give the call below a timeout, or the worker a "
+                "time_limit, which also says that a long job is expected. A restart runs the job again."
+            )
+            yield Hazard("stuck", "\n".join([summary, *job.stack]))
