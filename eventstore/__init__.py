@@ -7,6 +7,7 @@ in any release.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from eventstore._support.importing import after_import as _after_import
 from eventstore.errors import (
     ConfigurationError,
     EventStoreError,
@@ -92,3 +93,9 @@ __all__ = [
     "context",
     "current_context",
 ]
+
+# Ahead of `configure`, since it may be a publish inside a transaction that first imports the app.
+_after_import("sqlalchemy", lambda _: import_module("eventstore.contrib.sqlalchemy._activity"))
+_after_import(
+    "anyio.to_thread", lambda it: import_module("eventstore._support.owners").join_request_threads(it)
+)

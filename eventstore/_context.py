@@ -1,10 +1,11 @@
-"""`context`: whom the current request works for."""
+"""`context`: whom the current request works for, and in which transaction."""
 
-from contextlib import AbstractContextManager
-from contextvars import Token
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 
-from eventstore._support.lineage import Lineage, current_lineage, identifier
+from eventstore._outbox.backend import transaction_of
+from eventstore._outbox.surrounding import publishing_in
+from eventstore._support.lineage import current_lineage, identifier, is_anonymous
 from eventstore._support.names import describe
 from eventstore.errors import InvalidArguments
 
@@ -26,33 +27,50 @@ def current_context() -> Context:
 class _Scope:
     """Not a decorator, which around an async function would end before the function began."""
 
-    def __init__(self, lineage: Lineage) -> None:
-        self._lineage = lineage
-        self._tokens: list[Token[Lineage | None]] = []
+    def __init__(self, changes: dict[str, str | None], session: object) -> None:
+        self._changes = changes
+        self._session = session
+        self._exits: list[ExitStack] = []
 
     def __enter__(self) -> Context:
-        self._tokens.append(current_lineage.set((current_lineage.get() or {}) | self._lineage))
+        stack = ExitStack()
+        if self._session is not None:
+            stack.enter_context(publishing_in(transaction_of(self._session, for_a_block=True)))
+        outer = current_lineage.get()
+        merged = {**(outer or {}), **self._changes}
+        current_lineage.set({name: value for name, value in merged.items() if value is not None})
+        stack.callback(current_lineage.set, outer)
+        self._exits.append(stack)
         return current_context()
 
     def __exit__(self, *error: object) -> None:
-        current_lineage.reset(self._tokens.pop())
+        self._exits.pop().close()
 
 
 def context(
-    *, organization: object = None, current_user: object = None, correlation_id: object = None
+    *,
+    organization: object = None,
+    current_user: object = None,
+    correlation_id: object = None,
+    session: object = None,
 ) -> AbstractContextManager[Context, None]:
-    """Events and jobs made inside carry these, as do their effects. What is left out is inherited."""
-    lineage = {}
+    """Events and jobs made inside carry these, as do their effects. What is left out is inherited.
+
+    They are published in the transaction of `session`, a SQLAlchemy session or connection.
+    """
+    changes: dict[str, str | None] = {}
+    if is_anonymous(current_user):
+        changes, current_user = {"authid": None, "authtype": None}, None
     for argument, attribute, value in (
         ("organization", "organizationid", organization),
         ("current_user", "authid", current_user),
         ("correlation_id", "correlationid", correlation_id),
     ):
         if value is not None:
-            lineage[attribute] = _id(argument, value)
+            changes[attribute] = _id(argument, value)
     if current_user is not None:
-        lineage["authtype"] = "app_user"
-    return _Scope(lineage)
+        changes["authtype"] = "app_user"
+    return _Scope(changes, session)
 
 
 def _id(argument: str, value: object) -> str:

@@ -25,7 +25,7 @@ class BoundStore(Protocol):
 
     @property
     def _send(self) -> Callable[..., None]:
-        """Takes the jobs, then optionally their events, `session` and `using`."""
+        """Takes the jobs, then optionally their events, `session`, `using` and `outbox`."""
 
     @property
     def _asend(self) -> Callable[..., Awaitable[None]]: ...

@@ -18,6 +18,8 @@ from eventstore._config.project import is_module_name
 from eventstore._config.settings import Settings
 from eventstore._dispatch.registry import FROZEN, BaseSubscriptions, Registry
 from eventstore._event.cloud_event import CloudEvent, known_events
+from eventstore._outbox import backend
+from eventstore._outbox.worker_relay import WorkerRelay
 from eventstore._routing.router import Router, RoutingRule
 from eventstore._storage.address import parse_address
 from eventstore._storage.shards import shard_links
@@ -92,32 +94,44 @@ class EventStore:
         return store
 
     @classmethod
-    def publish(cls, event: CloudEvent[Any], *, session: object = None, using: str | None = None) -> None:
+    def publish(
+        cls, event: CloudEvent[Any], *, session: object = None, using: str | None = None, outbox: bool = True
+    ) -> None:
         """Queues the event for every matching subscriber, or raises `PublishError`.
 
-        With a SQLAlchemy `session`, or inside Django's `atomic()` on the database `using`, it goes through
-        the outbox: it is delivered if and only if that transaction commits.
+        Inside a transaction it is delivered if and only if that commits. A SQLAlchemy `session`, or Django's
+        database `using`, says which transaction. `outbox=False` sends it at once.
         """
-        current_store().publish(event, session=session, using=using)
+        current_store().publish(event, session=session, using=using, outbox=outbox)
 
     @classmethod
     def publish_group(
-        cls, events: Iterable[CloudEvent[Any]], *, session: object = None, using: str | None = None
+        cls,
+        events: Iterable[CloudEvent[Any]],
+        *,
+        session: object = None,
+        using: str | None = None,
+        outbox: bool = True,
     ) -> None:
         """Publishes events of one class, several to a job."""
-        current_store().publish_group(events, session=session, using=using)
+        current_store().publish_group(events, session=session, using=using, outbox=outbox)
 
     @classmethod
     async def apublish(
-        cls, event: CloudEvent[Any], *, session: object = None, using: str | None = None
+        cls, event: CloudEvent[Any], *, session: object = None, using: str | None = None, outbox: bool = True
     ) -> None:
-        await current_store().apublish(event, session=session, using=using)
+        await current_store().apublish(event, session=session, using=using, outbox=outbox)
 
     @classmethod
     async def apublish_group(
-        cls, events: Iterable[CloudEvent[Any]], *, session: object = None, using: str | None = None
+        cls,
+        events: Iterable[CloudEvent[Any]],
+        *,
+        session: object = None,
+        using: str | None = None,
+        outbox: bool = True,
     ) -> None:
-        await current_store().apublish_group(events, session=session, using=using)
+        await current_store().apublish_group(events, session=session, using=using, outbox=outbox)
 
     @classmethod
     def subscribe(cls, *args: Any, **kwargs: Any) -> None:
@@ -165,6 +179,8 @@ def _build(
         store.broker.add_middleware(Cron(store._cron_workers))
         for queue in router.queues:
             store.broker.declare_queue(queue)
+    if settings.database_url or backend.registered:
+        store.broker.add_middleware(WorkerRelay(store._courier, store._backend, store._owners.keys))
     for each in middleware:
         store.broker.add_middleware(each)
     return store

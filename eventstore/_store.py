@@ -56,7 +56,7 @@ class Store(Registry):
         self._transport = transport
         self._router = router or Router()
         self._backend = backend_for(settings)
-        self._courier = Courier(transport, self._router, self._backend)
+        self._courier = Courier(transport, self._router, self._backend, settings.namespace)
         sender = Sender(self._courier, self._backend)
         self._send, self._asend = sender.send, sender.asend
         self._tickets: dict[type[ApplicationWorker], Ticket] = {}
@@ -68,33 +68,45 @@ class Store(Registry):
         transport = self._transport
         return transport.broker if isinstance(transport, ForeignBroker) else transport
 
-    def publish(self, event: CloudEvent[Any], *, session: object = None, using: str | None = None) -> None:
+    def publish(
+        self, event: CloudEvent[Any], *, session: object = None, using: str | None = None, outbox: bool = True
+    ) -> None:
         """Queues the event for every matching subscriber, or raises `PublishError`.
 
-        With a SQLAlchemy `session`, or inside Django's `atomic()` on the database `using`, it goes through
-        the outbox: it is delivered if and only if that transaction commits.
+        Inside a transaction it is delivered if and only if that commits. A SQLAlchemy `session`, or Django's
+        database `using`, says which transaction. `outbox=False` sends it at once.
         """
         with traced_event(event) as event:
-            self._send(*self._plan(event), session, using)
+            self._send(*self._plan(event), session, using, outbox)
 
     def publish_group(
-        self, events: Iterable[CloudEvent[Any]], *, session: object = None, using: str | None = None
+        self,
+        events: Iterable[CloudEvent[Any]],
+        *,
+        session: object = None,
+        using: str | None = None,
+        outbox: bool = True,
     ) -> None:
         """Publishes events of one class, several to a job."""
         with traced_group(events) as events:
-            self._send(*self._plan_group(events), session, using)
+            self._send(*self._plan_group(events), session, using, outbox)
 
     async def apublish(
-        self, event: CloudEvent[Any], *, session: object = None, using: str | None = None
+        self, event: CloudEvent[Any], *, session: object = None, using: str | None = None, outbox: bool = True
     ) -> None:
         with traced_event(event) as event:
-            await self._asend(*self._plan(event), session, using)
+            await self._asend(*self._plan(event), session, using, outbox)
 
     async def apublish_group(
-        self, events: Iterable[CloudEvent[Any]], *, session: object = None, using: str | None = None
+        self,
+        events: Iterable[CloudEvent[Any]],
+        *,
+        session: object = None,
+        using: str | None = None,
+        outbox: bool = True,
     ) -> None:
         with traced_group(events) as events:
-            await self._asend(*self._plan_group(events), session, using)
+            await self._asend(*self._plan_group(events), session, using, outbox)
 
     def _plan(self, event: CloudEvent[Any]) -> _Planned:
         event = publishable(event)._within(current_lineage.get())

@@ -1,8 +1,6 @@
 """Who reacts to what, with one module for each bounded context of the workers.
 
 This is the app that pyproject.toml names. Services never import it: the first `publish` does.
-In production, run `eventstore relay` beside the workers. It sends what a commit could not, and clears
-the outbox of what has been sent.
 """
 
 from codehost.database import database_url

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from eventstore._config.settings import NoApp
 from eventstore._event_store import current_store
-from eventstore._outbox.backend import NAME_A_DATABASE, DatabaseTrouble, MissingTable, Table
+from eventstore._outbox.backend import NAME_A_DATABASE, Backlog, DatabaseTrouble, MissingTable, Table
 from eventstore._outbox.relay import Relay
 from eventstore._outbox.rows import now_ms
 from eventstore._storage.safety import Hazard
@@ -18,7 +18,7 @@ def relay() -> Relay:
     store = current_store()
     if not (tables := store._backend.tables()):
         raise ConfigurationError(f"There is no database to relay from. {NAME_A_DATABASE}")
-    return Relay(store._courier, tables)
+    return Relay(store._courier, tables, store._owners)
 
 
 def tables() -> Sequence[Table]:
@@ -34,19 +34,28 @@ def create_tables() -> None:
 
 def outbox_hazards(table: Table) -> Iterator[Hazard]:
     try:
-        backlog = table.backlog()
+        backlogs = table.backlog()
     except (DatabaseTrouble, MissingTable) as error:
         yield Hazard("database", str(error))
         return
-    if backlog.oldest_ms is not None and (age := now_ms() - backlog.oldest_ms) > _OVERDUE_MS:
-        yield Hazard(
-            "relay",
-            f"The outbox has {counted(backlog.rows, 'row')}, and the oldest is {age // 1000} s old. "
-            "Run `eventstore relay`.",
-        )
-    if backlog.set_aside:
+    for backlog in backlogs:
+        if backlog.oldest_ms is not None and (age := now_ms() - backlog.oldest_ms) > _OVERDUE_MS:
+            yield Hazard(
+                "relay",
+                f"The outbox has {counted(backlog.rows, 'row')}, and the oldest is {age // 1000} s old. "
+                f"{_who_is_to_relay(backlog)}",
+            )
+    if set_aside := sum(backlog.set_aside for backlog in backlogs):
         yield Hazard(
             "outbox",
-            f"The outbox has {counted(backlog.set_aside, 'row')} set aside. See why with "
+            f"The outbox has {counted(set_aside, 'row')} set aside. See why with "
             "`SELECT id, error FROM eventstore_outbox WHERE error IS NOT NULL`.",
         )
+
+
+def _who_is_to_relay(backlog: Backlog) -> str:
+    if not backlog.mark:
+        return "They name no namespace. Run `eventstore relay --once` in the application that published them."
+    if backlog.mark == current_store()._courier.mark:
+        return "Run `eventstore worker` or `eventstore relay`."
+    return f'They belong to the namespace "{backlog.mark[1:]}". Run a worker or a relay of that namespace.'

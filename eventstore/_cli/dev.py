@@ -21,13 +21,12 @@ _WAITING = "It starts again when a .py file changes."
 # Only the application knows whether it has a URL. Another process asks, since it may be broken for now.
 _INSPECTION = (*PYTHON, "-c", "from eventstore._cli.dev import inspect_app; inspect_app()")
 _HAS_SERVER, _NEEDS_SERVER = 10, 11
-_RELAY = (*PYTHON, "-c", "from eventstore._cli.relay import relay_if_any; relay_if_any()")
 
 
 @click.command("dev")
 @app_and_url_options
 def command() -> None:
-    """Run a local Redis, and a worker and a relay that restart when the code changes."""
+    """Run a local Redis, and a worker that restarts when the code changes."""
     if project.app_name() is None:
         raise ConfigurationError(f"There is no app to run. {project.HOW_TO_NAME_THE_APP}")
     stop = StopRequest()
@@ -58,10 +57,7 @@ def _needs_server(watch: SourceWatch, stop: StopRequest) -> bool:
 
 def _keep_worker_fresh(watch: SourceWatch, stop: StopRequest, server: LocalServer | None) -> None:
     while not stop.is_set():
-        with (
-            Tethered(_RELAY, grace=1),
-            start_worker("--verbose", shutdown_timeout=_SHUTDOWN_SECONDS) as worker,
-        ):
+        with start_worker("--verbose", shutdown_timeout=_SHUTDOWN_SECONDS) as worker:
             running = True
             while not (changed := watch.changes()):
                 if stop.is_set():

@@ -36,21 +36,10 @@ def command(once: bool, create_tables: bool, as_json: bool) -> None:
     if once:
         _show(relay.once(), as_json)
     else:
-        _run_until_signalled(relay, "Ready: relaying the outbox.")
+        _run_until_signalled(relay)
 
 
-def relay_if_any() -> None:
-    """For `dev`. An application with no database needs none, and the worker reports one that is broken."""
-    try:
-        relay = outbox.relay()
-    except Exception:
-        return
-    relay.waits_for_tables = True  # In a new project, `dev` often starts before the first migration.
-    set_up_logging()
-    _run_until_signalled(relay, "Relaying the outbox.")
-
-
-def _run_until_signalled(relay: Relay, greeting: str) -> None:
+def _run_until_signalled(relay: Relay) -> None:
     def stop(number: int, frame: object) -> None:
         signal.signal(number, signal.SIG_DFL)  # A second one ends it at once, which loses nothing.
         # On a thread, since this one may have been interrupted while it held the event's lock.
@@ -58,7 +47,7 @@ def _run_until_signalled(relay: Relay, greeting: str) -> None:
 
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, stop)
-    logging.getLogger("eventstore.outbox").info(greeting)
+    logging.getLogger("eventstore.outbox").info("Ready: relaying the outbox.")
     relay.run()
 
 

@@ -60,6 +60,7 @@ class Claim(Protocol):
 
 
 class Backlog(NamedTuple):
+    mark: str  # What follows the first `STEM_LENGTH` characters of their transaction_id.
     rows: int  # Those whose error is null.
     oldest_ms: int | None  # Their least created_ms.
     set_aside: int
@@ -72,20 +73,28 @@ class Table(Protocol):
     def label(self) -> str:
         """Names the database, without a password."""
 
+    @property
+    def address(self) -> str:
+        """Tells it from a database of the same name elsewhere. It is never shown."""
+
     def last_id(self) -> str | None:
         """The greatest id."""
 
-    def peek(self, after: str, limit: int) -> Sequence[tuple[str, str, int]]:
-        """(id, transaction_id, size) WHERE id > after AND error IS NULL ORDER BY id. It locks nothing."""
+    def peek(self, mark: str, after: str, limit: int) -> Sequence[tuple[str, str, int]]:
+        """(id, transaction_id, size) WHERE id > after AND error IS NULL ORDER BY id. It locks nothing.
 
-    def claim(self, ids: Sequence[str]) -> AbstractContextManager[Claim]:
+        Only rows that have this mark or none.
+        """
+
+    def claim(self, ids: Sequence[str], *, has_receipts: bool) -> AbstractContextManager[Claim]:
         """A transaction, with those of the rows whose error is null, FOR UPDATE SKIP LOCKED.
 
         Without row locks (SQLite), just read them and take no lock until the delete: receipts keep relays
-        from sending a row twice.
+        from sending a row twice. Where there are none, take the write lock first.
         """
 
-    def backlog(self) -> Backlog: ...
+    def backlog(self) -> Sequence[Backlog]:
+        """One for each mark."""
 
 
 class PutOff(Exception):
@@ -112,7 +121,7 @@ class Backend:
     """The defaults are those of a process with no database. `configure` must open no connection."""
 
     def transaction(self, using: str | None) -> Transaction | None:
-        """Asked at each publish that has no `session=`. None sends straight to Redis."""
+        """Asked at each publish for which nothing names a session. None sends straight to Redis."""
         if using is not None:
             raise ConfigurationError(
                 "using= names a Django database, but eventstore.contrib.django is not in INSTALLED_APPS. "
@@ -128,6 +137,10 @@ class Backend:
         if worker.inbox and not worker.retired:
             raise ConfigurationError(
                 f"{worker.__name__} sets inbox = True, but there is no database. {NAME_A_DATABASE}"
+            )
+        if sets_data_consistency(worker) and not worker.retired:
+            raise ConfigurationError(
+                f"{worker.__name__} sets data_consistency, but there is no database. {NAME_A_DATABASE}"
             )
         return None
 
@@ -154,6 +167,11 @@ NAME_A_DATABASE = (
 registered: Callable[[Settings], Backend] | None = None
 
 
+def sets_data_consistency(worker: type) -> bool:
+    # The base class has the default.
+    return sum("data_consistency" in vars(cls) for cls in worker.__mro__) > 1
+
+
 def register(make_backend: Callable[[Settings], Backend]) -> None:
     global registered
     registered = make_backend
@@ -168,8 +186,9 @@ def backend_for(settings: Settings) -> Backend:
     return Backend()
 
 
-def transaction_of(session: object) -> Transaction:
-    transaction: Transaction = _sqlalchemy("_transaction").SessionTransaction(session)
+def transaction_of(session: object, *, for_a_block: bool = False) -> Transaction:
+    """That of a block may be used by other threads and tasks, and without `await`."""
+    transaction: Transaction = _sqlalchemy("_transaction").transaction_of(session, for_a_block=for_a_block)
     return transaction
 
 

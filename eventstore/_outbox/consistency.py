@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
+
 from eventstore._outbox.backend import PutOff
 
 logger = logging.getLogger("eventstore.database")
@@ -54,6 +56,11 @@ def needs_a_fresh_position(worker: Any) -> bool:
     """
     ticket = worker.job._ticket
     return bool(ticket.deduplication_key or ticket.cron_tick_ms or ticket.failures or ticket.interruptions)
+
+
+def stay_on_the_primary(worker: Any) -> None:
+    """The group's later events inherit the ticket, and must see what this one wrote."""
+    worker.job._ticket = msgspec.structs.replace(worker.job._ticket, write_position=None)
 
 
 def has_replayed(replica: Ask, position: str) -> bool:

@@ -15,6 +15,7 @@ from eventstore._broker.foreign import ForeignBroker
 from eventstore._broker.redis_broker import RedisBroker
 from eventstore._config.settings import DEFAULT_SHARD
 from eventstore._outbox.backend import Backend
+from eventstore._outbox.rows import mark_of
 from eventstore._routing.router import Router
 from eventstore._storage.records import NewJob, real
 
@@ -23,7 +24,10 @@ _REST = 3.0
 
 
 class Courier:
-    def __init__(self, transport: RedisBroker | ForeignBroker, router: Router, backend: Backend) -> None:
+    def __init__(
+        self, transport: RedisBroker | ForeignBroker, router: Router, backend: Backend, namespace: str
+    ) -> None:
+        self.mark = mark_of(namespace)
         self.links = transport._links if isinstance(transport, RedisBroker) else {}
         self.replica_readers: set[str] = set()
         self._transport = transport

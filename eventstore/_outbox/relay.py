@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from eventstore._config.settings import NoServer
+from eventstore._config.settings import DEFAULT_SHARD, NoServer
 from eventstore._outbox.backend import Claim, DatabaseTrouble, MissingTable, Table
 from eventstore._outbox.courier import Courier
 from eventstore._outbox.rows import FORMAT, BadRow, jobs_of
+from eventstore._outbox.turn import Turn
 from eventstore._storage import receipts
 from eventstore._storage.link import RedisTrouble
-from eventstore._storage.records import NewJob
+from eventstore._storage.records import NewJob, real
 from eventstore.errors import PublishError
 
 logger = logging.getLogger("eventstore.outbox")
@@ -23,6 +24,7 @@ logger = logging.getLogger("eventstore.outbox")
 BATCH_ROWS = 500
 BATCH_BYTES = 4_000_000
 _IDLE_WAIT = 0.25
+_IDLE_WAIT_IN_A_WORKER = 1.0
 _TROUBLE_WAIT = 1.0
 _MOST_CONTENDED_PASSES = 20
 _REFUSALS_OF_AN_OUTAGE = 5
@@ -36,35 +38,56 @@ class Report:
     set_aside: int = 0
     troubles: dict[str, str] = field(default_factory=dict)  # Why rows are left, by what is at fault.
     contended: bool = False
+    lacks_table: bool = False
 
 
 @dataclass
 class _Progress:
-    """What passes over one table tell each other on another broker, which keeps no receipts."""
+    """What passes over one table tell each other."""
 
+    strangers: set[str] = field(default_factory=set)  # Rows of format 1 that look like another application's.
+    # The rest is for another broker, which keeps no receipts.
     accepted: dict[str, int] = field(default_factory=dict)  # For a row that is partly sent, how many jobs.
     gave_up: tuple[str, str, str] | None = None  # At which row, of which transaction, and why.
 
 
 class Relay:
-    def __init__(self, courier: Courier, tables: Sequence[Table]) -> None:
+    def __init__(
+        self,
+        courier: Courier,
+        tables: Sequence[Table],
+        workers: Collection[str] = (),
+        *,
+        in_worker: bool = False,
+    ) -> None:
+        """One that is `in_worker` waits for its turn, and for a missing table, which otherwise raises."""
         self.stopping = threading.Event()
-        self.waits_for_tables = False  # Otherwise a missing table raises.
+        self._in_worker = in_worker
+        self._only_for = frozenset(workers) if in_worker else None
         self._courier = courier
         self._tables = [(table, _Progress()) for table in tables]
+        self._turn = Turn(courier.links.get(DEFAULT_SHARD), [*workers, *(table.address for table in tables)])
 
     def run(self) -> None:
         """Until `stopping` is set. It outlives any outage, and logs each once."""
         known: dict[str, str] = {}
+        idle_wait = _IDLE_WAIT_IN_A_WORKER if self._in_worker else _IDLE_WAIT
         while not self.stopping.is_set():
+            if self._in_worker and not self._turn.take():
+                self.stopping.wait(idle_wait)
+                continue
             report = self._pass(Report(), resting=True)
+            # An application need not use the outbox, and another process would find no table either.
+            level = logging.WARNING if report.lacks_table else logging.ERROR
+            if report.lacks_table or not report.troubles:
+                self._turn.keep()
             for culprit in report.troubles.keys() - known.keys():
-                logger.error("%s The relay keeps trying.", report.troubles[culprit])
+                logger.log(level, "%s The relay keeps trying.", report.troubles[culprit])
             if known and not report.troubles:
                 logger.info("The relay has recovered.")
             known = report.troubles
             if report.relayed < BATCH_ROWS:
-                self.stopping.wait(_TROUBLE_WAIT if known else _IDLE_WAIT)
+                self.stopping.wait(_TROUBLE_WAIT if known else idle_wait)
 
     def once(self) -> Report:
         """Sends what is there now. Rows that another relay keeps locked are left to it."""
@@ -85,11 +108,12 @@ class Relay:
         }
         for table, progress in self._tables:
             try:
-                _Pass(courier, table, report, down, progress).run(self.stopping)
+                _Pass(courier, table, report, down, progress, self._only_for).run(self.stopping)
             except (DatabaseTrouble, MissingTable) as trouble:
-                if isinstance(trouble, MissingTable) and not self.waits_for_tables:
+                if isinstance(trouble, MissingTable) and not self._in_worker:
                     raise
                 report.troubles[table.label] = str(trouble)
+                report.lacks_table |= isinstance(trouble, MissingTable)
         report.troubles |= down
         if not (report.troubles or report.contended or self.stopping.is_set()):
             for link in courier.links.values():
@@ -102,8 +126,15 @@ class _Pass:
     """Once through a table, from its start, so that a row which commits late is met by the next pass."""
 
     def __init__(
-        self, courier: Courier, table: Table, report: Report, down: dict[str, str], progress: _Progress
+        self,
+        courier: Courier,
+        table: Table,
+        report: Report,
+        down: dict[str, str],
+        progress: _Progress,
+        only_for: Collection[str] | None,
     ) -> None:
+        self._only_for = only_for
         self._courier = courier
         self._table = table
         self._report = report
@@ -122,12 +153,17 @@ class _Pass:
         for batch in self._batches():
             if stopping.is_set() or self._progress.gave_up or 0 < len(self._courier.links) <= len(self._down):
                 return
-            if batch := [entry for entry in batch if entry[1] != self._held_up]:
+            if batch := [
+                entry
+                for entry in batch
+                if entry[1] != self._held_up and entry[0] not in self._progress.strangers
+            ]:
                 self._relay(batch)
 
     def _batches(self) -> Iterator[Sequence[_Entry]]:
         after, last = self._start, self._table.last_id()
-        while last is not None and after < last and (entries := self._table.peek(after, BATCH_ROWS)):
+        mark = self._courier.mark
+        while last is not None and after < last and (entries := self._table.peek(mark, after, BATCH_ROWS)):
             start = size = 0
             for index, (_, _, row_size) in enumerate(entries):
                 row_size = row_size if isinstance(row_size, int) else 0
@@ -139,7 +175,9 @@ class _Pass:
             after = entries[-1][0]
 
     def _relay(self, batch: Sequence[_Entry]) -> None:
-        with self._table.claim([entry[0] for entry in batch]) as claim:
+        with self._table.claim(
+            [entry[0] for entry in batch], has_receipts=bool(self._courier.links)
+        ) as claim:
             bad: dict[str, str] = {}
             jobs = self._read(batch, claim, bad)
             shards = self._courier.by_shard(job for each in jobs.values() for job in each)
@@ -171,10 +209,20 @@ class _Pass:
                 )
             else:
                 try:
-                    jobs[id] = jobs_of(row)
+                    of_row = jobs_of(row)
                 except BadRow as error:
                     bad[id] = str(error)
+                    continue
+                if row.format == 1 and self._are_strangers(of_row):
+                    self._progress.strangers.add(id)
+                else:
+                    jobs[id] = of_row
         return jobs
+
+    def _are_strangers(self, jobs: list[NewJob]) -> bool:
+        """A row of format 1 names no namespace. Nobody has asked a worker to take whatever it finds."""
+        names = {job.ticket.worker for job in real(jobs)}
+        return self._only_for is not None and bool(names) and names.isdisjoint(self._only_for)
 
     def _send(self, shard: str, jobs: list[NewJob], transactions: dict[str, str]) -> set[str]:
         """Returns the rows that may not have reached the shard."""

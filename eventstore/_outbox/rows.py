@@ -1,10 +1,12 @@
-"""What an outbox row holds. docs/outbox.md describes format 1, which every later release must read."""
+"""What an outbox row holds. docs/outbox.md describes the formats, which every later release must read."""
 
 from __future__ import annotations
 
+import hashlib
 import time
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from functools import lru_cache
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
@@ -12,7 +14,13 @@ from eventstore._storage.enqueue import chunks
 from eventstore._storage.records import Body, Failure, NewJob, Publication, Ticket
 from eventstore._support import json
 
-FORMAT = 1
+# Format 2 only adds the mark. Its number keeps an older relay, which takes any namespace's rows, off them.
+FORMAT = 2
+_LONGEST_MARK = 39
+
+S = TypeVar("S", bound=msgspec.Struct)
+T = TypeVar("T")
+P = TypeVar("P")
 
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=10**14)]
 
@@ -21,7 +29,7 @@ class Row(NamedTuple):
     """The columns of `eventstore_outbox`, but for `error`, which is null until a row is set aside."""
 
     id: str  # The primary key, of at most 64 characters. It sorts a transaction's rows together, in order.
-    transaction_id: str  # At most 64 characters.
+    transaction_id: str  # At most 64 characters: an id stem, then the mark of the namespace.
     format: int
     created_ms: int  # 64 bits, by the publisher's clock.
     size: int  # Of the payload.
@@ -32,23 +40,32 @@ class BadRow(Exception):
     """No release can send the row. The text holds no payload value."""
 
 
-class _Job(msgspec.Struct, omit_defaults=True, gc=False):
+class _Job(msgspec.Struct, Generic[T], omit_defaults=True, gc=False):
     id: Annotated[str, msgspec.Meta(min_length=1)]
-    ticket: Ticket
+    ticket: T
     body: _Count
     delay_ms: _Count = 0
     due_ms: _Count = 0
     failure: Failure | None = None
 
 
-class _Header(msgspec.Struct, omit_defaults=True):
-    jobs: Annotated[list[_Job], msgspec.Meta(max_length=3_000)]  # Lua unpacks at most 8,000 values.
+class _Header(msgspec.Struct, Generic[T, P], omit_defaults=True):
+    jobs: Annotated[list[_Job[T]], msgspec.Meta(max_length=3_000)]  # Lua unpacks at most 8,000 values.
     bodies: list[tuple[_Count, bool]]  # Length, and whether it is compressed.
-    publications: dict[int, Publication] = {}  # By body.
+    publications: dict[int, P] = {}  # By body.
     group: bool = False
 
 
-_decode_header = msgspec.json.Decoder(_Header).decode
+_Fields = dict[str, Any]
+
+_decode_header = msgspec.json.Decoder(_Header[_Fields, _Fields]).decode
+
+
+def mark_of(namespace: str) -> str:
+    mark = f"@{namespace}"
+    if len(mark) <= _LONGEST_MARK:
+        return mark
+    return f"{mark[: _LONGEST_MARK - 13]}~{hashlib.sha256(mark.encode()).hexdigest()[:12]}"
 
 
 def now_ms() -> int:
@@ -75,12 +92,12 @@ def _payload(jobs: Sequence[NewJob], group: bool) -> bytes:
 
 def jobs_of(row: Row) -> list[NewJob]:
     """Raises `BadRow`."""
-    header, bodies = _open(row)
+    header, tickets, bodies = _open(row)
     # A group's waves keep their spacing however late it is sent.
     waited = 0 if header.group else max(now_ms() - row.created_ms, 0)
     return [
         NewJob(
-            job.ticket,
+            ticket,
             bodies[job.body],
             max(job.delay_ms - waited, 0),
             job.due_ms,
@@ -88,24 +105,46 @@ def jobs_of(row: Row) -> list[NewJob]:
             job.id,
             receipt=row.id,
         )
-        for job in header.jobs
+        for job, ticket in zip(header.jobs, tickets, strict=True)
     ]
 
 
-def _open(row: Row) -> tuple[_Header, list[Body]]:
+def _open(row: Row) -> tuple[_Header[_Fields, _Fields], list[Ticket], list[Body]]:
     # SQLite lets any column hold anything.
-    if row.format != FORMAT or not isinstance(row.payload, bytes) or not isinstance(row.created_ms, int):
+    if (
+        row.format not in (1, FORMAT)
+        or not isinstance(row.payload, bytes)
+        or not isinstance(row.created_ms, int)
+    ):
         raise BadRow("Its format, created_ms or payload is not what eventstore writes.")
     text, _, rest = row.payload.partition(b"\n")
     try:
         header = _decode_header(text)
+        tickets = [_whole(Ticket, job.ticket) for job in header.jobs]
+        publications = {index: _whole(Publication, each) for index, each in header.publications.items()}
     except (ValueError, RecursionError) as error:
         raise BadRow(f"Its header cannot be read: {error}") from None
     bodies: list[Body] = []
     start = 0
     for length, compressed in header.bodies:
-        bodies.append(Body(rest[start : start + length], compressed, header.publications.get(len(bodies))))
+        bodies.append(Body(rest[start : start + length], compressed, publications.get(len(bodies))))
         start += length
     if start != len(rest) or any(job.body >= len(bodies) for job in header.jobs):
         raise BadRow("Its bodies do not match its header.")
-    return header, bodies
+    return header, tickets, bodies
+
+
+def _whole(cls: type[S], fields: _Fields) -> S:
+    """Keeps the fields that only a newer release knows, which that release's workers will need."""
+    whole: S = msgspec.convert(fields, _widened(cls, tuple(fields)))
+    return whole
+
+
+@lru_cache(maxsize=256)
+def _widened(cls: type[msgspec.Struct], names: tuple[str, ...]) -> Any:
+    unknown = [name for name in names if name not in cls.__struct_encode_fields__]
+    added = [
+        (f"unknown_{n}", Any, msgspec.field(name=name, default=msgspec.UNSET))
+        for n, name in enumerate(unknown)
+    ]
+    return msgspec.defstruct(cls.__name__, added, bases=(cls,)) if added else cls

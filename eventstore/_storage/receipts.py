@@ -5,14 +5,14 @@ from collections.abc import Collection
 from eventstore._storage.link import Link
 
 # A publisher, or a relay on SQLite, may still be on its way with a row that has just been deleted.
-_LINGER_MS = 30_000
+LINGER_MS = 30_000
 _ORPHAN_MS = 86_400_000
 
 
 def retire(link: Link, row_ids: Collection[str]) -> None:
     """For rows that have been deleted."""
     if row_ids:
-        link.run("receipts_retire", _LINGER_MS, *row_ids)
+        link.run("receipts_retire", LINGER_MS, *row_ids)
 
 
 def drop_orphans(link: Link) -> None:

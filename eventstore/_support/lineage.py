@@ -5,16 +5,26 @@ from enum import Enum
 from typing import Any
 from uuid import UUID
 
+from eventstore._support.owners import shared_within_a_request
+
 # CloudEvents attributes: authtype, authid, organizationid, correlationid, causationid.
 Lineage = dict[str, str]
 
 current_lineage: ContextVar[Lineage | None] = ContextVar("eventstore_lineage", default=None)
+shared_within_a_request(current_lineage)
 
 
 def inherit(attributes: dict[str, Any], lineage: Lineage) -> dict[str, Any]:
     # An event that names its own principal, even "system" with no id, takes no part of another.
     own = {"authtype", "authid"} if "authtype" in attributes or "authid" in attributes else ()
     return attributes | {k: v for k, v in lineage.items() if k not in attributes and k not in own}
+
+
+def is_anonymous(user: object) -> bool:
+    """Django, Flask-Login and Starlette each have an object that stands for no user."""
+    if getattr(user, "is_anonymous", None) is True:
+        return True
+    return getattr(user, "is_authenticated", None) is False and identifier(user) is None
 
 
 def identifier(thing: object) -> str | None:

@@ -23,10 +23,8 @@ class Enqueuer(Generic[P]):
     def __init__(
         self, worker: Any, session: object = None, using: str | None = None, outbox: bool = True
     ) -> None:
-        self._outbox = outbox
         self._worker = worker
-        self._session = session
-        self._using = using
+        self._destination = session, using, outbox
 
     def perform_async(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         return self._enqueue([args], kwargs)[0]
@@ -60,7 +58,7 @@ class Enqueuer(Generic[P]):
         jobs: list[NewJob] = []
         with traced_jobs(self._worker, jobs) as trace:
             jobs.append(new_job(self._worker, args, kwargs, trace))
-            await _current.store()._asend(jobs, (), self._session, self._using)
+            await _current.store()._asend(jobs, (), *self._destination)
         return jobs[0].id
 
     def perform_with_capacity(self, /, *args: Any, **kwargs: Any) -> None:
@@ -69,7 +67,7 @@ class Enqueuer(Generic[P]):
                 f"{self._worker.__name__} is no LimitedCapacityWorker. Use perform_async."
             )
         # Not traced: each of these jobs queues the next, which would make one endless trace.
-        _current.store()._send(self._worker._jobs_for_capacity(args, kwargs), (), self._session, self._using)
+        _current.store()._send(self._worker._jobs_for_capacity(args, kwargs), (), *self._destination)
 
     def _enqueue(
         self, calls: Iterable[Sequence[Any]], kwargs: dict[str, Any], *, delay_ms: int = 0, due_ms: int = 0
@@ -84,7 +82,7 @@ class Enqueuer(Generic[P]):
                 job = new_job(self._worker, args, kwargs, trace)
                 job.delay_ms, job.due_ms = delay_ms, due_ms
                 jobs.append(job)
-            _current.store()._send(jobs, (), self._session, self._using)
+            _current.store()._send(jobs, (), *self._destination)
         return [job.id for job in jobs]
 
 

@@ -69,13 +69,17 @@ class LimitedCapacityWorker(ApplicationWorker):
             return self._perform_on_loop(args, kwargs)
         if self._jobs_wanted(args, kwargs):
             self.perform_work(*args, **kwargs)
-            self.perform_with_capacity(*args, **kwargs)
+            self._queue_successors(args, kwargs)
         return None
 
     async def _perform_on_loop(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if await asyncio.to_thread(self._jobs_wanted, args, kwargs):
             await self.perform_work(*args, **kwargs)
-            await asyncio.to_thread(self.perform_with_capacity, *args, **kwargs)
+            await asyncio.to_thread(self._queue_successors, args, kwargs)
+
+    def _queue_successors(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        # Whatever transaction the work has left open, the chain goes on.
+        Enqueuer(type(self), outbox=False).perform_with_capacity(*args, **kwargs)
 
     def _jobs_wanted(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> int:
         return max(min(self.remaining_work_count(*args, **kwargs), self._capacity()), 0)

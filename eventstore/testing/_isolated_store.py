@@ -78,7 +78,7 @@ class IsolatedStore:
         for workers in current_store()._cron_workers().values():
             for worker in workers:
                 if (tick := Schedule(worker).tick_after(before)) is not None and tick <= self._calendar_ms:
-                    current_store()._send([cron_job(worker)])
+                    current_store()._send([cron_job(worker)], outbox=False)
 
     def _accept(self, jobs: Sequence[NewJob], events: Sequence[CloudEvent[Any]]) -> None:
         if jobs:

@@ -94,7 +94,7 @@ class Rig:
     ):
         """One transaction, of a publisher that stops just after its commit."""
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(Outgoing, "send", lambda self, rows: None)
+            patch.setattr(Outgoing, "send", lambda *_: None)
             with self.engine.begin() as connection:
                 for n in numbers:
                     publish(n, connection)

@@ -282,7 +282,7 @@ def test_the_helpers_capture_what_is_not_rolled_back_and_need_no_table(rig):
         EventStore.publish(ping(3), session=session)
         with suppress(KeyError), session.begin_nested():
             EventStore.publish(ping(9), session=session)
-            EventStore.publish(ping(4))
+            EventStore.publish(ping(4), outbox=False)
             raise KeyError
         assert [event.data["n"] for event in store.published] == [1, 3, 4]
         assert len(store.jobs) == 4

@@ -104,7 +104,7 @@ def test_bad_rows_are_set_aside_and_newer_rows_wait(rig):
     ids = rig.sql("SELECT id FROM eventstore_outbox ORDER BY id")
     rig.sql(f"UPDATE eventstore_outbox SET payload = substr(payload, 1, 9) WHERE id = '{ids[0]}'")
     rig.sql(f"UPDATE eventstore_outbox SET payload = substr(payload, 1, size - 1) WHERE id = '{ids[2]}'")
-    rig.sql(f"UPDATE eventstore_outbox SET format = 2, created_ms = 0 WHERE id = '{ids[4]}'")
+    rig.sql(f"UPDATE eventstore_outbox SET format = 3, created_ms = 0 WHERE id = '{ids[4]}'")
     report = rig.relay()
     assert (rig.queued(), report.set_aside, rig.rows()) == ([2, 4, 7], 2, 4)
     assert "Upgrade eventstore" in report.troubles["format"]

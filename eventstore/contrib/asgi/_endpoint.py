@@ -93,7 +93,8 @@ class CloudEventsEndpoint:
         plans = await asyncio.to_thread(self._plan, request, caller, mode, body)
         for index, plan in enumerate(plans):
             try:
-                await current_store()._asend(*plan)
+                # The answer says what is queued, so no transaction of a middleware may take it back.
+                await current_store()._asend(*plan, outbox=False)
             except PublishError as error:
                 logger.error("Answered 503 after %s. %s", counted(index, "event"), error)
                 raise _unavailable(index, len(plans), _may_have_gone(error, plan[0])) from None

@@ -1,6 +1,7 @@
 """The database backend of a Django project."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from asgiref.sync import sync_to_async
@@ -9,6 +10,8 @@ from django.db import connections, router
 from eventstore._config.settings import Settings
 from eventstore._outbox.backend import Backend, Scope, Table, Transaction
 from eventstore._outbox.inbox import Pruning
+from eventstore.contrib.django._connections import is_on_a_loop
+from eventstore.contrib.django._from_a_loop import around_the_loop, on_the_query_thread, watch_connections
 from eventstore.contrib.django._inbox import InboxScope
 from eventstore.contrib.django._outbox_table import OutboxTable
 from eventstore.contrib.django._replica import Reads
@@ -23,10 +26,17 @@ class DjangoBackend(Backend):
         self._aliases = aliases
         self._pruning = Pruning(settings.keep_inbox_for_ms)
         self._reads = Reads(aliases.primary, aliases.replica) if aliases.replica else None
+        watch_connections()
 
     def transaction(self, using: str | None) -> Transaction | None:
         if using is not None:
             require_alias(using, "using=")
+        if (found := self._find(using)) or not is_on_a_loop():
+            return found
+        find = partial(self._find, using)
+        return on_the_query_thread(find) or around_the_loop(find)
+
+    def _find(self, using: str | None) -> Transaction | None:
         opened = {each.alias: each for each in connections.all(initialized_only=True) if is_open(each)}
         alias = self._choose(opened) if using is None else using
         if alias not in opened:
@@ -41,7 +51,7 @@ class DjangoBackend(Backend):
 
     async def atransaction(self, using: str | None) -> Transaction | None:
         # A coroutine's transaction is that of the thread which runs its queries.
-        return await sync_to_async(self.transaction)(using)
+        return await sync_to_async(self.transaction)(using) or around_the_loop(partial(self._find, using))
 
     def scope(self, worker: Any) -> Scope | None:
         if worker.retired:

@@ -6,14 +6,17 @@ from contextlib import contextmanager, nullcontext, suppress
 from django.core.management import call_command
 from django.db import Error, connections, transaction
 from django.db.models import Count, Max, Min, Q, QuerySet
+from django.db.models.functions import Substr
 
 from eventstore._outbox.backend import Backlog, DatabaseTrouble, MissingTable
 from eventstore._outbox.rows import Row
+from eventstore._storage.ids import STEM_LENGTH
 from eventstore.contrib.django import _errors
 from eventstore.contrib.django._connections import committing
 from eventstore.contrib.django.models import OutboxRow
 
 _WAITING = Q(error=None)
+_MARK = Substr("transaction_id", STEM_LENGTH + 1)
 
 
 def read_rows(query: QuerySet[OutboxRow]) -> list[Row]:
@@ -44,6 +47,8 @@ class OutboxTable:
 
     def __init__(self, alias: str, *, optional: bool) -> None:
         self.label = f'The database "{alias}"'
+        self.address = repr([connections.settings[alias][key] for key in ("HOST", "PORT", "NAME")])
+        self._exists = False
         self._alias = alias
         self._optional = optional
 
@@ -56,37 +61,48 @@ class OutboxTable:
             last: str | None = None if self._is_absent() else table.aggregate(last=Max("id"))["last"]
             return last
 
-    def peek(self, after: str, limit: int) -> Sequence[tuple[str, str, int]]:
+    def peek(self, mark: str, after: str, limit: int) -> Sequence[tuple[str, str, int]]:
         with self._table() as table:
-            waiting = table.filter(_WAITING, id__gt=after).order_by("id")
+            waiting = (
+                table.annotate(mark=_MARK).filter(_WAITING, id__gt=after, mark__in=[mark, ""]).order_by("id")
+            )
             return list(waiting.values_list("id", "transaction_id", "size")[:limit])
 
     @contextmanager
-    def claim(self, ids: Sequence[str]) -> Iterator[_Claim]:
+    def claim(self, ids: Sequence[str], *, has_receipts: bool) -> Iterator[_Claim]:
         locks_rows = connections[self._alias].features.has_select_for_update
-        with self._table() as table, transaction.atomic(self._alias) if locks_rows else nullcontext():
+        locks = locks_rows or not has_receipts
+        with self._table() as table, transaction.atomic(self._alias) if locks else nullcontext():
+            if locks and not locks_rows:
+                table.filter(_WAITING, id__in=ids).update(error=None)
             yield _Claim(table, ids)
 
-    def backlog(self) -> Backlog:
+    def backlog(self) -> Sequence[Backlog]:
         with self._table(commits=False) as table:  # It may be asked in the application's own transaction.
             if self._is_absent():
-                return Backlog(0, None, 0)
-            totals = table.aggregate(
+                return []
+            totals = table.values(mark=_MARK).annotate(
                 rows=Count("id", filter=_WAITING),
                 oldest_ms=Min("created_ms", filter=_WAITING),
                 set_aside=Count("error"),
             )
-            return Backlog(**totals)
+            return [Backlog(**each) for each in totals.order_by("mark")]
 
     def _is_absent(self) -> bool:
-        if not self._optional:
+        """Asked first, since a query that fails would fill the server's log."""
+        if self._exists and not self._optional:
             return False
         connection, name = connections[self._alias], OutboxRow._meta.db_table
         with connection.cursor() as cursor:
             if connection.vendor != "postgresql":
-                return name not in connection.introspection.table_names(cursor)
-            cursor.execute("SELECT pg_is_in_recovery() OR to_regclass(%s) IS NULL", [name])
-            return bool(cursor.fetchone()[0])
+                self._exists = name in connection.introspection.table_names(cursor)
+            else:
+                query = "SELECT NOT (%s AND pg_is_in_recovery()) AND to_regclass(%s) IS NOT NULL"
+                cursor.execute(query, [self._optional, name])
+                self._exists = bool(cursor.fetchone()[0])
+        if not (self._exists or self._optional):
+            raise MissingTable(_errors.how_to_create(name, self._alias))
+        return not self._exists
 
     @contextmanager
     def _table(self, *, commits: bool = True) -> Iterator[QuerySet[OutboxRow]]:
@@ -95,6 +111,7 @@ class OutboxTable:
                 yield OutboxRow.objects.using(self._alias)
         except Error as error:
             if _errors.lacks_table(error):
+                self._exists = False
                 raise MissingTable(_errors.how_to_create("eventstore_outbox", self._alias)) from None
             with suppress(Error):
                 connections[self._alias].close()  # Django never reconnects by itself.

@@ -95,8 +95,8 @@ class Reads:
             try:
                 yield
             finally:
-                # The group's later events must see what this one wrote.
-                worker._is_on_the_primary = choice.alias == self._primary
+                if choice.alias == self._primary:
+                    consistency.stay_on_the_primary(worker)
 
     def _choose(self, worker: Any) -> str:
         if self._replica_outage.is_on():
@@ -115,8 +115,6 @@ class Reads:
 
 
 def _may_use_replica(worker: Any) -> bool:
-    if getattr(worker, "_is_on_the_primary", False):
-        return False
     # No other connection sees a test's transaction.
     return worker.data_consistency != "always" and not _current.harness
 

@@ -1,6 +1,7 @@
 """Publishing in Django's open transaction."""
 
 import logging
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -107,13 +108,17 @@ class _Sending:
         return rows
 
     def __call__(self) -> None:
-        after = self._outgoing.id
-        own = OutboxRow.objects.using(self._alias).filter(transaction_id=after, id__lte=self._last_id)
+        after, seen_at = self._outgoing.stem, time.time()
+        own = OutboxRow.objects.using(self._alias).filter(
+            transaction_id=self._outgoing.id, id__lte=self._last_id
+        )
         try:
             while after != self._last_id and (
                 rows := read_rows(own.filter(id__gt=after).order_by("id")[:_ROWS_AT_ONCE])
             ):
-                self._outgoing.send(rows)
-                after = rows[-1].id
+                self._outgoing.send(rows, seen_at)
+                after, seen_at = rows[-1].id, time.time()
         except Error as error:
-            logger.warning("Committed rows are left for `eventstore relay`. %s", _errors.summary(error))
+            logger.warning(
+                "Committed rows are left for `eventstore relay` or a worker. %s", _errors.summary(error)
+            )

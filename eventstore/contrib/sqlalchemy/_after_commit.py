@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
+import time
 import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -100,9 +101,10 @@ def _follower(info: object) -> Unsent | None:
 def _commit_and_send(commit: Callable[[Any], None], pooled: Any) -> None:
     unsent = _follower(getattr(pooled, "info", None))
     rows = unsent.about_to_commit() if unsent else []
+    seen_at = time.time()
     commit(pooled)
     if unsent and rows:
-        send = partial(unsent.outgoing.send, rows)
+        send = partial(unsent.outgoing.send, rows, seen_at)
         _wait_without_blocking(send) if unsent.connection.dialect.is_async else send()
 
 

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from eventstore._config.settings import Settings
-from eventstore._outbox.backend import Backend, Scope, Table
+from eventstore._outbox.backend import Backend, Scope, Table, Transaction
 from eventstore._outbox.inbox import Pruning
+from eventstore.contrib.sqlalchemy._ambient import ambient_transaction
 from eventstore.contrib.sqlalchemy._consistency import Consistency
+from eventstore.contrib.sqlalchemy._contained import Contained
 from eventstore.contrib.sqlalchemy._engines import Engines
 from eventstore.contrib.sqlalchemy._inbox import InboxScope
 from eventstore.contrib.sqlalchemy._outbox_table import OutboxTable
@@ -22,14 +24,17 @@ class SqlAlchemyBackend(Backend):
         self._consistency = Consistency(self.primary, self.replica)
         self._pruning = Pruning(settings.keep_inbox_for_ms)
 
+    def transaction(self, using: str | None) -> Transaction | None:
+        return super().transaction(using) or ambient_transaction(self.primary.url)
+
     def scope(self, worker: Any) -> Scope | None:
         if worker.retired:
             return None
         if not worker.inbox:
-            return self._consistency.scope(worker)
+            return Contained(self._consistency.scope(worker))
         # Made now, so that a missing driver is an error at start-up.
         self.primary.asynchronous() if worker._is_async() else self.primary.sync()
-        return InboxScope(self.primary, self._pruning)
+        return Contained(InboxScope(self.primary, self._pruning))
 
     def write_position(self) -> str | None:
         return self._consistency.write_position()

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, exc
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from eventstore._outbox import consistency
-from eventstore._outbox.backend import PutOff, Scope
+from eventstore._outbox.backend import PutOff, Scope, sets_data_consistency
 from eventstore.contrib.sqlalchemy._engines import MAX_CONNECTIONS, Engines
 from eventstore.contrib.sqlalchemy._impatient import impatient_engine
 from eventstore.contrib.sqlalchemy._replica_session import ReplicaSession
@@ -37,8 +37,7 @@ class Consistency:
         self._replica_outage = consistency.Outage("replica")
 
     def scope(self, worker: Any) -> Scope | None:
-        # The base class has the default. Jobs of workers that leave it at that pay for no session.
-        if sum("data_consistency" in vars(cls) for cls in worker.__mro__) < 2:
+        if not sets_data_consistency(worker):  # Its jobs pay for no session.
             return None
         # Made now, so that a missing driver is an error at start-up.
         self._primary.asynchronous() if worker._is_async() else self._primary.sync()
@@ -65,7 +64,8 @@ class Consistency:
                         handler()
                         session.commit_or_raise()
                 finally:
-                    worker._is_on_the_primary = session.replica is None
+                    if session.replica is None:
+                        consistency.stay_on_the_primary(worker)
         finally:
             _close(replica)
 
@@ -85,14 +85,13 @@ class Consistency:
                     await handler()
                     await session.run_sync(ReplicaSession.commit_or_raise)
         finally:
-            worker._is_on_the_primary = session.sync_session.replica is None
+            if session.sync_session.replica is None:
+                consistency.stay_on_the_primary(worker)
             await session.run_sync(lambda _: _close(replica))
 
     def _position_for(self, worker: Any) -> str | None:
         """What the replica must have replayed. None means the primary."""
-        # An earlier event of the group may have written.
-        on_the_primary = getattr(worker, "_is_on_the_primary", False)
-        if worker.data_consistency == "always" or on_the_primary or self._replica_outage.is_on():
+        if worker.data_consistency == "always" or self._replica_outage.is_on():
             return None
         if consistency.needs_a_fresh_position(worker):
             return self.write_position()

@@ -8,6 +8,9 @@ from sqlalchemy.ext.asyncio import create_async_engine
 
 from eventstore._outbox.consistency import LIBPQ_TIMEOUTS, TIMEOUT_SECONDS
 
+# An execution option. No publish joins the transactions of an engine that has it.
+ONLY_READS = "eventstore_only_reads"
+
 
 def impatient_engine(url: URL, connections: int, *, is_async: bool = False) -> Engine:
     """For a PostgreSQL URL that names its driver. An async one is for use inside `run_sync`."""
@@ -24,6 +27,7 @@ def _engine(url: URL, connections: int, is_async: bool, pid: int) -> Engine:
         "pool_pre_ping": True,
         "pool_use_lifo": True,
         "hide_parameters": True,
+        "execution_options": {ONLY_READS: True},
         "connect_args": {name: value for name, value in timeouts.items() if name not in url.query},
     }
     return create_async_engine(url, **options).sync_engine if is_async else create_engine(url, **options)

@@ -16,9 +16,11 @@ from sqlalchemy.orm import Session
 from eventstore._outbox.backend import MissingTable, PutOff
 from eventstore._outbox.inbox import PRUNE_AT_ONCE, Pruning, is_new
 from eventstore._outbox.rows import now_ms
+from eventstore._outbox.surrounding import publishing_in
 from eventstore.contrib.sqlalchemy import _errors
 from eventstore.contrib.sqlalchemy._engines import Engines
 from eventstore.contrib.sqlalchemy._tables import inbox
+from eventstore.contrib.sqlalchemy._transaction import transaction_of
 
 logger = logging.getLogger("eventstore.job")
 
@@ -42,8 +44,9 @@ class InboxScope:
                 if self._record(connection, worker):
                     with _refusing_commits(connection), Session(connection, **_SESSION) as session:
                         worker.session = session
-                        handler()
-                        session.commit()
+                        with publishing_in(transaction_of(session, for_a_block=True)):
+                            handler()
+                            session.commit()
 
     async def arun(self, worker: Any, handler: Callable[[], Awaitable[None]]) -> None:
         with _waiting_for_a_connection():
@@ -55,8 +58,9 @@ class InboxScope:
                     with _refusing_commits(connection.sync_connection):
                         async with AsyncSession(connection, **_SESSION) as session:
                             worker.session = session
-                            await handler()
-                            await session.commit()
+                            with publishing_in(transaction_of(session, for_a_block=True)):
+                                await handler()
+                                await session.commit()
         finally:
             await connection.close()
 

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, func, inspect, literal_column, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from eventstore._outbox.backend import Backlog, DatabaseTrouble, MissingTable
 from eventstore._outbox.rows import Row
+from eventstore._storage.ids import STEM_LENGTH
 from eventstore.contrib.sqlalchemy import _errors
 from eventstore.contrib.sqlalchemy._engines import Engines
 from eventstore.contrib.sqlalchemy._tables import metadata, outbox
 
 _WAITING = outbox.c.error.is_(None)
+# No parameter, since PostgreSQL groups by it.
+_MARK = func.substr(outbox.c.transaction_id, literal_column(str(STEM_LENGTH + 1)))
 
 
 class _Claim:
@@ -33,8 +36,11 @@ class _Claim:
 
 class OutboxTable:
     def __init__(self, engines: Engines) -> None:
+        url = engines.url
         self.label = engines.label
+        self.address = repr((url.host, url.port, url.database, url.query.get("host"), url.query.get("port")))
         self._engines = engines
+        self._exists = False
 
     def create(self) -> None:
         with self._transaction() as connection:
@@ -42,25 +48,35 @@ class OutboxTable:
 
     def last_id(self) -> str | None:
         with self._transaction() as connection:
+            # Asked first, since a query that fails would fill the server's log.
+            self._exists = self._exists or inspect(connection).has_table(outbox.name)
+            if not self._exists:
+                raise MissingTable(_errors.how_to_create(outbox))
             last: str | None = connection.scalar(select(func.max(outbox.c.id)))
             return last
 
-    def peek(self, after: str, limit: int) -> Sequence[tuple[str, str, int]]:
+    def peek(self, mark: str, after: str, limit: int) -> Sequence[tuple[str, str, int]]:
         query = select(outbox.c.id, outbox.c.transaction_id, outbox.c.size)
-        query = query.where(outbox.c.id > after, _WAITING).order_by(outbox.c.id).limit(limit)
+        query = (
+            query.where(outbox.c.id > after, _WAITING, _MARK.in_([mark, ""]))
+            .order_by(outbox.c.id)
+            .limit(limit)
+        )
         with self._transaction() as connection:
             return [(id, transaction, size) for id, transaction, size in connection.execute(query).all()]
 
     @contextmanager
-    def claim(self, ids: Sequence[str]) -> Iterator[_Claim]:
+    def claim(self, ids: Sequence[str], *, has_receipts: bool) -> Iterator[_Claim]:
         with self._transaction() as connection:
+            if not has_receipts and self._engines.dialect == "sqlite":
+                connection.execute(outbox.update().where(outbox.c.id.in_(ids), _WAITING).values(error=None))
             yield _Claim(connection, ids)
 
-    def backlog(self) -> Backlog:
+    def backlog(self) -> Sequence[Backlog]:
         oldest = func.min(outbox.c.created_ms).filter(_WAITING)
-        query = select(func.count().filter(_WAITING), oldest, func.count(outbox.c.error))
+        query = select(_MARK, func.count().filter(_WAITING), oldest, func.count(outbox.c.error))
         with self._transaction() as connection:
-            return Backlog(*connection.execute(query).one())
+            return [Backlog(*row) for row in connection.execute(query.group_by(_MARK).order_by(_MARK))]
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:
@@ -69,5 +85,6 @@ class OutboxTable:
                 yield connection
         except SQLAlchemyError as error:
             if _errors.lacks_table(error):
+                self._exists = False
                 raise MissingTable(_errors.how_to_create(outbox)) from None
             raise DatabaseTrouble(f"{self.label} failed. {_errors.summary(error)}") from None

@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import UnboundExecutionError
-from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession, async_scoped_session
+from sqlalchemy.ext.asyncio import (
+    AsyncConnection,
+    AsyncSession,
+    async_scoped_session,
+    async_session,
+)
 from sqlalchemy.orm import Session, scoped_session
+from sqlalchemy.util import greenlet_spawn
+from sqlalchemy.util.concurrency import in_greenlet
 
 from eventstore._outbox.backend import NoTableToPublishTo
 from eventstore._outbox.courier import Courier
 from eventstore._support.names import describe
+from eventstore._support.owners import Owner, current_owner
 from eventstore.contrib.sqlalchemy import _errors
 from eventstore.contrib.sqlalchemy._after_commit import unsent_rows
+from eventstore.contrib.sqlalchemy._followed import Bind, Holder, Waiting, followed
 from eventstore.contrib.sqlalchemy._rollbacks import watch_for_rollback
 from eventstore.contrib.sqlalchemy._tables import outbox
 from eventstore.errors import ConfigurationError, EventStoreError, PublishError
@@ -21,59 +32,105 @@ from eventstore.errors import ConfigurationError, EventStoreError, PublishError
 _INSERT = outbox.insert()
 
 
+def transaction_of(session: object, *, for_a_block: bool = False) -> SessionTransaction:
+    if isinstance(session, scoped_session | async_scoped_session):
+        session = session()
+    if isinstance(session, AsyncSession):
+        session = session.sync_session
+    elif isinstance(session, AsyncConnection):
+        session = session.sync_connection or session
+    if not isinstance(session, Session | Connection):
+        raise ConfigurationError(
+            "session must be a SQLAlchemy Session, AsyncSession, Connection or started AsyncConnection, "
+            f"got {describe(session)}."
+        )
+    return SessionTransaction(session, current_owner() if for_a_block else None)
+
+
 class SessionTransaction:
-    def __init__(self, session: object) -> None:
-        if isinstance(session, scoped_session | async_scoped_session):
-            session = session()
-        if not isinstance(session, Session | Connection | AsyncSession | AsyncConnection):
-            raise ConfigurationError(
-                "session must be a SQLAlchemy Session, AsyncSession, Connection or AsyncConnection, "
-                f"got {describe(session)}."
-            )
-        self._given = session
+    """Only the `owner` uses the connection. With none, the call has named the session, so it may."""
+
+    def __init__(self, holder: Holder, owner: Owner | None, bind: Bind | None = None) -> None:
+        self._holder = holder
+        self._owner = owner
+        self._bind = bind
+        self._is_async = (
+            async_session(holder) is not None if isinstance(holder, Session) else holder.dialect.is_async
+        )
 
     def write(self, payloads: Sequence[bytes], courier: Courier) -> None:
-        try:
-            connection = self._connection()
-            unsent = unsent_rows(connection, courier)
-            rows = unsent.outgoing.rows(payloads)
-            connection.execute(_INSERT, [row._asdict() for row in rows])
-        except EventStoreError:
-            raise
-        except Exception as error:  # SQLAlchemy passes on some of asyncpg's errors as they are.
-            if _errors.lacks_table(error):
-                raise NoTableToPublishTo(_errors.how_to_create(outbox)) from None
-            raise PublishError(
-                f"The outbox could not be written. {_errors.summary(error)} Roll the transaction back."
-            ) from getattr(error, "orig", error)
-        unsent.add(rows)
+        with _as_publish_error():
+            if self._may_connect():
+                followed(self._begun()).insert_waiting(self._connection)
+                _insert(payloads, courier, self._connection(self._bind))
+            else:
+                self._hold(partial(_insert, payloads, courier))
 
     def watch(self) -> Callable[[], bool]:
-        return watch_for_rollback(self._connection())
+        if self._may_connect() or isinstance(self._holder, Connection):
+            return watch_for_rollback(self._connection(self._bind))
+        later: list[Callable[[], bool]] = []
+        waiting = self._hold(lambda connection: later.append(watch_for_rollback(connection)))
+        return lambda: waiting.dropped or any(rolled_back() for rolled_back in later)
 
     async def offload(self, call: Callable[[], None]) -> None:
-        def with_sync_side(sync_side: Session | Connection) -> None:
-            self._given = sync_side
-            call()
-
-        if isinstance(self._given, AsyncSession | AsyncConnection):
-            await self._given.run_sync(with_sync_side)
+        if self._is_async:
+            await greenlet_spawn(call)
         else:
             call()  # Like the caller's other statements: a sync session may be tied to its thread.
 
-    def _connection(self) -> Connection:
-        given = self._given
-        if isinstance(given, AsyncSession | AsyncConnection):
-            raise ConfigurationError(
-                f"session is an {type(given).__name__}, so await apublish, apublish_group or aenqueue."
-            )
+    def _may_connect(self) -> bool:
+        must_await = self._is_async and not in_greenlet()
+        if self._owner is None and must_await:
+            raise ConfigurationError("session is async, so await apublish, apublish_group or aenqueue.")
+        return not must_await and self._owner in (None, current_owner())
+
+    def _hold(self, insert: Callable[[Connection], None]) -> Waiting:
+        holder = self._begun()
+        waiting = Waiting(self._bind if isinstance(holder, Session) else None, insert)
+        if isinstance(holder, Session) and waiting.bind is None:
+            waiting.bind = holder.get_bind(clause=_INSERT)
+        followed(holder).hold(waiting)
+        return waiting
+
+    def _begun(self) -> Holder:
+        holder = self._holder
+        if not holder.in_transaction():
+            holder.begin()
+        return holder
+
+    def _connection(self, bind: Bind | None) -> Connection:
+        holder = self._begun()
+        if isinstance(holder, Connection):
+            return holder
+        if self._owner and not holder.is_active and isinstance(holder.bind, Connection):
+            return holder.bind  # As in an inbox, from a hook that runs after its session's commit.
         try:
-            connection = given.connection({"clause": _INSERT}) if isinstance(given, Session) else given
+            return holder.connection({"bind": bind, "clause": _INSERT})
         except UnboundExecutionError:
             raise ConfigurationError(
                 "The session has no database for the outbox. Give it bind=engine, or add "
                 'eventstore.contrib.sqlalchemy.metadata.tables["eventstore_outbox"] to its binds.'
             ) from None
-        if not connection.in_transaction():
-            connection.begin()
-        return connection
+
+
+def _insert(payloads: Sequence[bytes], courier: Courier, connection: Connection) -> None:
+    with _as_publish_error():
+        unsent = unsent_rows(connection, courier)
+        rows = unsent.outgoing.rows(payloads)
+        connection.execute(_INSERT, [row._asdict() for row in rows])
+    unsent.add(rows)
+
+
+@contextmanager
+def _as_publish_error() -> Iterator[None]:
+    try:
+        yield
+    except EventStoreError:
+        raise
+    except Exception as error:  # SQLAlchemy passes on some of asyncpg's errors as they are.
+        if _errors.lacks_table(error):
+            raise NoTableToPublishTo(_errors.how_to_create(outbox)) from None
+        raise PublishError(
+            f"The outbox could not be written. {_errors.summary(error)} Roll the transaction back."
+        ) from getattr(error, "orig", error)

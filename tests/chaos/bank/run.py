@@ -78,8 +78,11 @@ def _kill_redis(bank, chance):
 
 def _wipe_redis(bank, chance):
     """Only a row still in the table outlives a wipe, so what the relays deleted is first worked off."""
+    turns = bank.wait_for(lambda: bank.redis.client.keys("eventstore:relay:*"), "a relay to have its turn")
     for relay in bank.each("relay"):
         relay.kill()
+    for turn in turns:
+        bank.redis.client.set(turn, "nobody")  # Or a worker would take over.
     # A delete that a relay had under way has ended once it holds no lock.
     bank.database.query("BEGIN; LOCK eventstore_outbox IN SHARE MODE; COMMIT")
     earlier = bank.redis.client.hkeys(_JOBS) or ["none"]

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 
 import pytest
-from asgiref.sync import async_to_sync
+from asgiref.sync import async_to_sync, sync_to_async
 from django.core.management import call_command
 from django.db import DatabaseError, connection, connections, transaction
 from django.db.transaction import atomic
@@ -143,6 +143,32 @@ def test_async_code_inside_a_transaction(sent):
         async_to_sync(announce)()
         assert sent == []
     assert sent == ["a", "b", "c"]
+
+
+def test_a_plain_publish_in_async_code(sent):
+    async def announce(name):
+        publish(name)
+        Job.perform_async(name=f"{name} job")
+
+    async def in_a_block_of_its_own():
+        block = atomic()
+        await sync_to_async(block.__enter__)()
+        await announce("lost")
+        await sync_to_async(block.__exit__)(KeyError, KeyError(), None)
+        await announce("after")
+        await sync_to_async(connections.close_all)()
+
+    with suppress(KeyError), atomic():
+        async_to_sync(announce)("lost")
+        asyncio.run(announce("lost"))
+        asyncio.run(EventStore.apublish(Noted.of("lost")))
+        publish("at once", outbox=False)
+        raise KeyError
+    with atomic():
+        async_to_sync(announce)("kept")
+        assert sent == ["at once"]
+    asyncio.run(in_a_block_of_its_own())
+    assert sent == ["at once", "kept", "kept job", "after", "after job"]
 
 
 def test_a_missing_table(sent):

@@ -1,0 +1,49 @@
+"""The transaction that `context(session=...)` or an inbox has named for the code inside it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from eventstore._support.owners import shared_within_a_request
+from eventstore.errors import EventStoreError
+
+if TYPE_CHECKING:
+    from eventstore._outbox.backend import Transaction
+
+
+class TooLateToJoin(EventStoreError):
+    """Another thread or task has just ended the transaction, so the publish has none around it."""
+
+
+@dataclass
+class _Block:
+    transaction: Transaction | None
+    outer: _Block | None
+
+
+_innermost: ContextVar[_Block | None] = ContextVar("eventstore_transaction", default=None)
+shared_within_a_request(_innermost)
+
+
+@contextmanager
+def publishing_in(transaction: Transaction) -> Iterator[None]:
+    block = _Block(transaction, _innermost.get())
+    _innermost.set(block)
+    try:
+        yield
+    finally:
+        block.transaction = None  # A task that was started inside has a copy of the context.
+        _innermost.set(block.outer)
+
+
+def named_transaction() -> Transaction | None:
+    block = _innermost.get()
+    while block:
+        if transaction := block.transaction:
+            return transaction
+        block = block.outer
+    return None

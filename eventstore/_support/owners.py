@@ -1,0 +1,64 @@
+"""Who the running code works for: its task, or the task that waits for its thread, or its thread."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+Owner = asyncio.Task[Any] | threading.Thread
+
+_shared: list[ContextVar[Any]] = []
+_waiting_task: ContextVar[tuple[int, Owner] | None] = ContextVar("eventstore_waiting_task", default=None)
+
+
+def current_owner() -> Owner:
+    if (loop := asyncio._get_running_loop()) and (task := asyncio.current_task(loop)):
+        return task
+    if (waiting := _waiting_task.get()) and waiting[0] == threading.get_ident():
+        return waiting[1]
+    return threading.current_thread()
+
+
+def is_alive(owner: Owner | None) -> bool:
+    return owner.is_alive() if isinstance(owner, threading.Thread) else bool(owner and not owner.done())
+
+
+def shared_within_a_request(variable: ContextVar[T]) -> ContextVar[T]:
+    """What one thread of a request sets, the next sees. Restore it with `set`: a token would not fit."""
+    _shared.append(variable)
+    return variable
+
+
+def join_request_threads(to_thread: Any) -> None:
+    """Makes the threads that serve one request count as its task. It takes the module `anyio.to_thread`.
+
+    FastAPI gives each plain dependency and endpoint a copy of the context, which it then throws away. It has
+    no hook for that, so this wraps the function that it calls.
+    """
+    original = to_thread.run_sync
+
+    @wraps(original)
+    async def run_sync(func: Callable[..., object], *args: object, **options: object) -> object:
+        if not asyncio._get_running_loop():  # Trio.
+            return await original(func, *args, **options)
+        task = current_owner()
+        left: dict[ContextVar[Any], object] = {}
+
+        def call(*args: object) -> object:
+            _waiting_task.set((threading.get_ident(), task))
+            try:
+                return func(*args)
+            finally:
+                left.update({variable: variable.get() for variable in _shared})
+
+        try:
+            return await original(call, *args, **options)
+        finally:
+            for variable, value in left.copy().items():
+                variable.set(value)
+
+    to_thread.run_sync = run_sync

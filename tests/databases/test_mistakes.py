@@ -1,0 +1,26 @@
+from types import SimpleNamespace
+
+import pytest
+from starlette.authentication import UnauthenticatedUser
+
+import eventstore
+from eventstore import ApplicationWorker, ConfigurationError, EventStore
+
+
+@pytest.mark.parametrize("level", ["always", "sticky", "delayed"])
+def test_data_consistency_needs_a_database(unconfigured, level):
+    class Reader(ApplicationWorker):
+        data_consistency = level
+
+        def perform(self): ...
+
+    with pytest.raises(ConfigurationError, match=r"Reader sets data_consistency.*Pass database_url="):
+        EventStore.configure([])
+
+
+@pytest.mark.parametrize("nobody", [UnauthenticatedUser(), SimpleNamespace(id=0, is_anonymous=True)])
+def test_an_anonymous_user_is_no_user(nobody):
+    with eventstore.context(current_user=7, organization=1):
+        with eventstore.context(current_user=nobody) as inner:
+            assert (inner.user_id, inner.organization_id) == (None, "1")
+        assert eventstore.current_context().user_id == "7"
