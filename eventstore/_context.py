@@ -35,7 +35,8 @@ class _Scope:
     def __enter__(self) -> Context:
         stack = ExitStack()
         if self._session is not None:
-            stack.enter_context(publishing_in(transaction_of(self._session, for_a_block=True)))
+            transaction = transaction_of(self._session, for_a_block=True)
+            stack.enter_context(publishing_in(lambda: transaction))
         outer = current_lineage.get()
         merged = {**(outer or {}), **self._changes}
         current_lineage.set({name: value for name, value in merged.items() if value is not None})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class TooLateToJoin(EventStoreError):
 
 @dataclass
 class _Block:
-    transaction: Transaction | None
+    find: Callable[[], Transaction] | None
     outer: _Block | None
 
 
@@ -30,20 +30,20 @@ shared_within_a_request(_innermost)
 
 
 @contextmanager
-def publishing_in(transaction: Transaction) -> Iterator[None]:
-    block = _Block(transaction, _innermost.get())
+def publishing_in(find: Callable[[], Transaction]) -> Iterator[None]:
+    block = _Block(find, _innermost.get())
     _innermost.set(block)
     try:
         yield
     finally:
-        block.transaction = None  # A task that was started inside has a copy of the context.
+        block.find = None  # A task that was started inside has a copy of the context.
         _innermost.set(block.outer)
 
 
 def named_transaction() -> Transaction | None:
     block = _innermost.get()
     while block:
-        if transaction := block.transaction:
-            return transaction
+        if find := block.find:
+            return find()
         block = block.outer
     return None

@@ -52,7 +52,11 @@ class Plain(Subscriber):
     def retry_in(self, *_): return 0.01
     def handle_event(self, event):
         EventStore.publish(Refund(data={"by": "plain"}))
-        self.session.execute(text("INSERT INTO payments VALUES ('plain')"))
+        with self.session.begin():
+            self.session.execute(text("INSERT INTO payments VALUES ('plain')"))
+        self.session.begin()
+        EventStore.publish(Refund(data={"by": "rolled back"}))
+        self.session.rollback()
         Note.set(outbox=False).perform_async(0)
         fail_twice(self.job)
 
@@ -60,6 +64,7 @@ class Async(Subscriber):
     inbox = True
     def retry_in(self, *_): return 0.01
     async def handle_event(self, event):
+        EventStore.publish(Refund(data={"by": "first"}))
         await self.session.execute(text("INSERT INTO payments VALUES ('async')"))
         await EventStore.apublish(Refund(data={"by": "awaited"}))
         EventStore.publish(Refund(data={"by": "not awaited"}))
@@ -102,7 +107,7 @@ def test_an_inbox_handler_that_fails_twice_publishes_once(project, database_url,
     wait_until_relayed(project, sql)
     assert sql("SELECT kind FROM payments ORDER BY kind") == ["async", "plain"]
     refunds = sorted(row["refund"] for row in project.records() if "refund" in row)
-    assert (refunds, len(project.records(n=0))) == (["awaited", "not awaited", "plain"], 3)
+    assert (refunds, len(project.records(n=0))) == (["awaited", "first", "not awaited", "plain"], 3)
 
 
 def test_workers_relay_their_own_namespace_and_doctor_sees_the_rest(project, sql):
@@ -185,3 +190,24 @@ with sqlalchemy.create_engine({database_url!r}).begin():
 """
     project.run("python", "-c", service)
     assert sql("SELECT count(*) FROM eventstore_outbox") == [1]
+
+
+@only_sqlite
+def test_workers_of_another_broker_relay_each_row_once(project, sql, database_url, redis_server):
+    source = app(
+        SHOP.format(url=database_url, more="GROUPS = []\nfrom dramatiq.brokers.redis import RedisBroker")
+    )
+    project.write(
+        source.replace(
+            "namespace=NAMESPACE)\nengine", f"broker=RedisBroker(url={redis_server.url!r}))\nengine"
+        )
+    )
+    project.cli("relay", "--create-tables")
+    project.worker("--processes", "2").wait_for_output("Ready:", times=2)
+    project.python("""
+        with engine.begin():
+            Note.bulk_perform_async([(n,) for n in range(100)])
+    """)
+    project.wait_for_records(100)
+    wait_until_relayed(project, sql)
+    assert sorted(row["n"] for row in project.records()) == list(range(100))

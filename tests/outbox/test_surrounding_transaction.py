@@ -328,6 +328,9 @@ def test_only_the_database_that_is_configured_counts(shop, tmp_path, postgres, r
     with Session(binds={Model: alias}) as session:
         session.add(Order())
         say("lost")
+        session.rollback()
+        session.begin()
+        say("lost")
     alias.dispose()
     assert shop.said() == ["elsewhere"] * 3
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection, event, exc, select
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.ext.asyncio import AsyncSession
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
 from sqlalchemy.orm import Session
 
 from eventstore._outbox.backend import MissingTable, PutOff
@@ -44,7 +44,7 @@ class InboxScope:
                 if self._record(connection, worker):
                     with _refusing_commits(connection), Session(connection, **_SESSION) as session:
                         worker.session = session
-                        with publishing_in(transaction_of(session, for_a_block=True)):
+                        with _publishing_in(connection, session):
                             handler()
                             session.commit()
 
@@ -58,7 +58,7 @@ class InboxScope:
                     with _refusing_commits(connection.sync_connection):
                         async with AsyncSession(connection, **_SESSION) as session:
                             worker.session = session
-                            with publishing_in(transaction_of(session, for_a_block=True)):
+                            with _publishing_in(connection, session):
                                 await handler()
                                 await session.commit()
         finally:
@@ -83,6 +83,14 @@ class InboxScope:
                 self._pruning.run(partial(_delete_before, connection))
             except exc.DBAPIError as error:
                 logger.warning("Old inbox records could not be deleted. %s", _errors.summary(error))
+
+
+def _publishing_in(
+    connection: Connection | AsyncConnection, session: Session | AsyncSession
+) -> AbstractContextManager[None]:
+    """A publish does not begin the session's savepoint, which is the handler's to begin or to roll back."""
+    outer, inner = (transaction_of(each, for_a_block=True) for each in (connection, session))
+    return publishing_in(lambda: inner if session.in_transaction() and session.is_active else outer)
 
 
 def _delete_before(connection: Connection, handled_ms: int) -> int:

@@ -103,8 +103,6 @@ class SessionTransaction:
         holder = self._begun()
         if isinstance(holder, Connection):
             return holder
-        if self._owner and not holder.is_active and isinstance(holder.bind, Connection):
-            return holder.bind  # As in an inbox, from a hook that runs after its session's commit.
         try:
             return holder.connection({"bind": bind, "clause": _INSERT})
         except UnboundExecutionError:
