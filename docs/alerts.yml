@@ -65,11 +65,16 @@ groups:
           summary: "{{ $value | humanizePercentage }} of {{ $labels.worker }}'s attempts fail."
 
       - alert: EventStoreJobsDied
-        # A dead set that has reached `max_dead_jobs` no longer grows. Then alert on its size.
-        expr: delta(eventstore_jobs_dead[15m]) > 0
+        expr: increase(eventstore_jobs_died_total[15m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: The dead set has grown. Run `eventstore dead list --newer-than 15m`.
+          summary: Jobs have died. Run `eventstore dead list --newer-than 15m`.
+
+      - alert: EventStoreDeadJobsDiscarded
+        expr: increase(eventstore_dead_jobs_discarded_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The dead set is at max_dead_jobs, and its oldest jobs are being deleted.
 
       - alert: EventStoreJobsHeld
         expr: eventstore_jobs_held > 0

@@ -28,6 +28,7 @@ from eventstore._support.durations import Duration, milliseconds
 from eventstore._support.names import describe
 from eventstore._worker.application_worker import known_workers
 from eventstore._worker.cron import Cron
+from eventstore._worker.deaths import DeathReports
 from eventstore._worker.job import Job
 from eventstore.errors import ConfigurationError, FrozenRegistry
 
@@ -177,6 +178,7 @@ def _build(
         store._transport.install()
     else:
         store.broker.add_middleware(Cron(store._cron_workers))
+        store.broker.add_middleware(DeathReports())
         for queue in router.queues:
             store.broker.declare_queue(queue)
     if settings.database_url or backend.registered:

@@ -10,11 +10,13 @@ from weakref import WeakSet
 import dramatiq
 
 from eventstore._broker.actor import JobActor
+from eventstore._broker.delivery import Delivery
 from eventstore._broker.foreign import ForeignBroker
 from eventstore._broker.redis_broker import RedisBroker
 from eventstore._config.settings import Settings
 from eventstore._dispatch.fan_out import jobs_for_event, jobs_for_group
 from eventstore._dispatch.registry import Registry
+from eventstore._dispatch.rejudging import Rejudging
 from eventstore._event.cloud_event import CloudEvent
 from eventstore._outbox.backend import backend_for
 from eventstore._outbox.courier import Courier
@@ -28,7 +30,7 @@ from eventstore._support.names import describe, is_local, is_redefinition
 from eventstore._telemetry.tracing import traced_event, traced_group
 from eventstore._worker.application_worker import ApplicationWorker, known_workers
 from eventstore._worker.execution import Execution
-from eventstore._worker.subscriber import publishable
+from eventstore._worker.subscriber import Subscriber, publishable
 from eventstore.errors import ConfigurationError, InvalidEvent
 
 _Planned = tuple[list[NewJob], Sequence[CloudEvent[Any]]]
@@ -156,6 +158,13 @@ class Store(Registry):
             gate.health if gate else None,
             scope=self._backend.scope(worker),
         )
+
+        def runnable(delivery: Delivery) -> Execution | Rejudging:
+            if delivery.ticket.unjudged and issubclass(worker, Subscriber):
+                subscriptions = [each for each in self._all_subscriptions() if each.worker is worker]
+                return Rejudging(self, worker, subscriptions, delivery)
+            return execution(delivery)
+
         if worker.data_consistency != "always":
             self._courier.replica_readers.update(names)
         ticket = Ticket(queue, worker.worker_name, worker._kind, worker.version, worker.max_interruptions)
@@ -166,7 +175,7 @@ class Store(Registry):
                 self._displaced.add(earlier)
             self._owners[name] = worker
             JobActor(
-                execution,
+                runnable,
                 broker=self.broker,
                 name=name,
                 ticket=ticket,

@@ -148,6 +148,14 @@ def _shard_families(shards: Mapping[str, _Shard], unreachable: Iterable[str]) ->
         "jobs_scheduled", "Jobs that are delayed, or wait to be retried.", lambda seen: seen.scheduled
     )
     yield by_shard("jobs_dead", "Jobs in the dead set.", lambda seen: seen.dead)
+    for key, name, text in (
+        ("died", "eventstore_jobs_died", "Jobs that went to the dead set."),
+        ("trimmed", "eventstore_dead_jobs_discarded", "Dead jobs that were deleted for max_dead_jobs."),
+    ):
+        counter = CounterMetricFamily(name, text, labels=("shard",))
+        for shard_name, shard in shards.items():
+            counter.add_metric((shard_name,), shard.counts.dead_set[key])
+        yield counter
     yield by_shard(
         "jobs_running",
         "Jobs that worker processes have taken.",

@@ -12,12 +12,12 @@ import dramatiq
 import msgspec
 
 from eventstore._admin.servers import servers
-from eventstore._admin.showing import moment, shown, shown_error
+from eventstore._admin.showing import hides_values, moment, shown, withheld
 from eventstore._config.settings import NoApp
 from eventstore._event_store import current_store
 from eventstore._storage.dead_set import DeadRecord, DeadSet
 from eventstore._storage.overview import overview
-from eventstore._storage.records import CALL, EVENTS, MESSAGE, Ticket
+from eventstore._storage.records import CALL, EVENTS, MESSAGE, Failure, Ticket
 from eventstore._support import json
 from eventstore._support.hiding import MASK
 from eventstore._worker.application_worker import known_workers
@@ -83,13 +83,17 @@ class DeadJobs:
         hidden_now = hidden_by_worker()
         return (listed(dead, record, hidden_now) for dead, record in self._oldest_first())
 
-    def details(self) -> Iterator[DeadJobDetail]:
+    def details(self, *, reveal: bool = False) -> Iterator[DeadJobDetail]:
+        """`reveal` gives the error's message even where the event has hidden fields."""
         for dead, record in self._oldest_first():
             body, traceback = dead.details(record)
-            summary, ticket = _summary(record), record.ticket
-            summary["error_message"] = _error_text(record.failure.message, ticket, body)
-            traceback = _error_text(traceback, ticket, body)
-            yield DeadJobDetail(**summary, traceback=traceback, **_content(ticket, body))
+            failure = msgspec.structs.replace(record.failure, traceback=traceback)
+            if reveal:
+                failure = msgspec.structs.replace(failure, message=failure.withheld or failure.message)
+            elif hides_values(body, record.ticket.hidden_fields):
+                failure = withheld(failure)
+            content = _content(record.ticket, body)
+            yield DeadJobDetail(**_summary(record, failure), traceback=failure.traceback, **content)
 
     def act(self, action: Literal["retry", "delete"]) -> Iterator[int]:
         """Works a page at a time as it is iterated, and yields how many jobs each page had."""
@@ -110,50 +114,55 @@ class DeadJobs:
 
 def matcher(workers: Sequence[str], error: str) -> Callable[[DeadRecord], bool]:
     """A class that the application defines brings every name that it answers to."""
-    names, text = set(workers), error.casefold()
+    names, text, hiding = set(workers), error.casefold(), hidden_by_worker()
     for cls in known_workers.classes():
         if cls.__name__ in workers or cls.worker_name in workers:
             names.update((cls.worker_name, *cls.previous_names))
 
     def matches(record: DeadRecord) -> bool:
-        worker, failure = record.ticket.worker, record.failure
+        worker = record.ticket.worker
         if names and names.isdisjoint((worker, worker.rpartition(".")[2])):
             return False
+        return not text or (has_text(record.failure) and has_text(_shown_failure(record, hiding)))
+
+    def has_text(failure: Failure) -> bool:
         return text in f"{failure.type}: {failure.message}".casefold()
 
     return matches
 
 
-def hidden_by_worker() -> dict[str, set[str]]:
-    hidden: dict[str, set[str]] = {}
+def hidden_by_worker() -> set[str]:
+    """The names of the workers that subscribe to an event with hidden fields."""
     with suppress(NoApp):
-        for each in current_store()._all_subscriptions():
-            if paths := each.event_class._concrete_definition().hidden_fields:
-                for name in (each.worker.worker_name, *each.worker.previous_names):
-                    hidden.setdefault(name, set()).update(paths.split(","))
-    return hidden
+        return {
+            name
+            for each in current_store()._all_subscriptions()
+            if each.event_class._concrete_definition().hidden_fields
+            for name in (each.worker.worker_name, *each.worker.previous_names)
+        }
+    return set()
 
 
-def listed(dead: DeadSet, record: DeadRecord, hidden_now: dict[str, set[str]]) -> DeadJob:
-    job, ticket = DeadJob(**_summary(record)), record.ticket
-    # The body is read only where this code hides more than the publisher's did.
-    if hidden_now.get(ticket.worker, set()).difference(ticket.hidden_fields.split(",")):
-        job.error_message = _error_text(job.error_message, ticket, dead.details(record)[0])
-    return job
+def listed(dead: DeadSet, record: DeadRecord, hidden_now: set[str]) -> DeadJob:
+    return DeadJob(**_summary(record, _shown_failure(record, hidden_now)))
 
 
-def _error_text(text: str, ticket: Ticket, body: bytes) -> str:
-    return shown_error(text, body, ticket.hidden_fields) if ticket.kind == EVENTS else text
+def _shown_failure(record: DeadRecord, hiding: set[str]) -> Failure:
+    ticket, failure = record.ticket, record.failure
+    # The body is read only where this code may hide what the publisher's did not.
+    in_doubt = failure.withheld is None and not ticket.hidden_fields and ticket.worker in hiding
+    body = record.dead_set.details(record)[0] if in_doubt else b""
+    return withheld(failure) if hides_values(body, ticket.hidden_fields) else failure
 
 
-def _summary(record: DeadRecord) -> dict[str, Any]:
+def _summary(record: DeadRecord, failure: Failure) -> dict[str, Any]:
     ticket = record.ticket
     return {
         "id": record.id,
         "worker": ticket.worker,
         "queue": ticket.queue,
-        "error_class": record.failure.type,
-        "error_message": record.failure.message,
+        "error_class": failure.type,
+        "error_message": failure.message,
         "attempts": ticket.failures,
         "interruptions": ticket.interruptions,
         "enqueued_at": moment(ticket.enqueued_ms) if ticket.enqueued_ms else None,

@@ -8,9 +8,9 @@ import msgspec
 
 from eventstore._admin.fates import Delivery, Fates, Step, describe_present
 from eventstore._admin.log import EventLog, Record, records_of
-from eventstore._admin.showing import moment, shown, shown_error
+from eventstore._admin.showing import hides_values, moment, shown
 from eventstore._config.settings import NoApp
-from eventstore._event.cloud_event import known_events
+from eventstore._event.cloud_event import hidden_fields_of_type, known_events
 from eventstore._event_store import current_store
 from eventstore._storage.backlog import read_jobs
 from eventstore._storage.log import Entry, Log
@@ -71,11 +71,9 @@ def explain(event_id: str, *, search_jobs: bool = False) -> Explanation:
         raise NotInLog(_as_a_job(log, event_id) or _why_missing(log, event_id, searched=search_jobs))
     record, event = records[0], records[0].shown()
     sources = {each.entry.publish: each.attributes.source for each in records if each.wire}
-    deliveries = Fates(list(log.extents), event_id, sources).deliveries(mentions.entries)
-    for wire, hidden in dict.fromkeys(
-        (each.wire, each.entry.header.events.hidden_fields) for each in records
-    ):
-        _hide_in(deliveries, wire or b"", hidden)
+    hidden = any(hides_values(each.wire or b"", each.entry.header.events.hidden_fields) for each in records)
+    hidden = hidden or bool(hidden_fields_of_type(event.type))
+    deliveries = Fates(list(log.extents), event_id, sources, hidden=hidden).deliveries(mentions.entries)
     if not log.unreachable and all(extent.trimmed_ms < record.entry.ms for extent in log.extents.values()):
         deliveries += _left_out(event.type, {each.worker for each in deliveries}, event.published_at)
     effects = list(mentions.effects.items())[:_MOST_EFFECTS]
@@ -91,13 +89,6 @@ def explain(event_id: str, *, search_jobs: bool = False) -> Explanation:
         deliveries,
         log.unreachable,
     )
-
-
-def _hide_in(deliveries: Iterable[Delivery], body: bytes, hidden_fields: str) -> None:
-    for delivery in deliveries:
-        delivery.reason = shown_error(delivery.reason, body, hidden_fields)
-        for step in delivery.steps:
-            step.what = shown_error(step.what, body, hidden_fields)
 
 
 def _as_a_job(log: EventLog, id: str) -> str | None:
@@ -141,7 +132,6 @@ def _from_jobs(log: EventLog, event_id: str) -> Explanation | None:
             for where in whereabouts(link, [job_id]).values():
                 found.deliveries.append(Delivery(ticket.worker, "", "", job_id, steps=[Step(at, "Queued.")]))
                 describe_present(found.deliveries[-1], where, overview(link).processes)
-                _hide_in(found.deliveries[-1:], body, ticket.hidden_fields)
     return found
 
 

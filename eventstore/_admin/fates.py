@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 import msgspec
 
 from eventstore._admin import reasons
-from eventstore._admin.showing import moment
+from eventstore._admin.showing import OUR_OWN_FAILURES, hides_values, moment, withheld
 from eventstore._storage.ids import STEM_LENGTH
 from eventstore._storage.log import Entry, Log
 from eventstore._storage.overview import ProcessCount, overview
 from eventstore._storage.reading import event_ids
+from eventstore._storage.records import Failure
 from eventstore._storage.whereabouts import Whereabouts, whereabouts
 
-_ENDS = ("done", "dropped", "deduplicated")
+_ENDS = ("done", "dropped", "deduplicated", "skipped")
 
 
 class Step(msgspec.Struct):
@@ -50,10 +51,13 @@ class _Queued(NamedTuple):
 
 
 class Fates:
-    def __init__(self, logs: Sequence[Log], event_id: str, sources: Mapping[str, str]) -> None:
+    def __init__(
+        self, logs: Sequence[Log], event_id: str, sources: Mapping[str, str], *, hidden: bool
+    ) -> None:
         """`sources` has the source of each publish. Events from two sources may share an id."""
         self._sources = sources if len(set(sources.values())) > 1 else {}
         self._logs = logs
+        self._hidden = hidden
         self._event_id = event_id
         self._notes: dict[str, list[_Note]] = {}
 
@@ -104,10 +108,18 @@ class Fates:
                     for id, detail in content if kind == "done" else [content]:
                         yield id, _Note(int(stamp), kind, detail)
 
-    def _history(self, job_id: str) -> tuple[str, list[_Note]]:
+    def _history(self, job_id: str, since: int = 0) -> tuple[str, list[_Note]]:
         """The job that has the event now. When a grouped job splits, an event is in one part, or is done."""
         notes: list[_Note] = []
-        for note in self._notes[job_id]:
+        for note in self._notes[job_id][since:]:
+            if note.kind == "replaced":
+                return job_id, [*notes, _Note(note.ms, "deduplicated", None)]
+            if note.kind == "merged":
+                self._read_journals([note.detail])
+                marks = [each[1:] for each in self._notes[note.detail]]
+                taken_at = marks.index(("replaced", job_id)) + 1 if ("replaced", job_id) in marks else 0
+                job_id, later = self._history(note.detail, taken_at)
+                return job_id, [note, *later]
             if note.kind != "split":
                 notes.append(note)
                 continue
@@ -131,7 +143,10 @@ class Fates:
                 delivery.run_seconds = detail / 1e6
                 delivery.queue_seconds = round(max(started_ms - job.entry.ms - job.delay_ms, 0) / 1e3, 3)
                 delivery.steps.append(Step(max(moment(started_ms), delivery.steps[-1].at), "Started."))
-            delivery.attempts += kind == "done" or (kind in ("retry", "dead") and bool(detail))
+            if kind in ("retry", "dead") and detail:
+                delivery.attempts += msgspec.json.decode(detail, type=Failure).type not in OUR_OWN_FAILURES
+                detail = _withheld(detail) if self._hidden else detail
+            delivery.attempts += kind == "done"
             delivery.steps.append(Step(moment(ms), reasons.for_note(kind, detail)))
             # A process that had lost its lease may finish a job that goes on elsewhere.
             delivery.state, delivery.reason = (kind, delivery.steps[-1].what) if kind in _ENDS else ("", "")
@@ -147,9 +162,16 @@ class Fates:
                     describe_present(by_job[id], where, processes)
 
 
+def _withheld(error: str) -> str:
+    return withheld(msgspec.json.decode(error, type=Failure)).for_lua()[0]
+
+
 def describe_present(delivery: Delivery, where: Whereabouts, processes: Sequence[ProcessCount]) -> None:
+    _, ticket, body = where.job
+    if where.situation.error and hides_values(body, ticket.hidden_fields if ticket else ""):
+        where.situation.error = _withheld(where.situation.error)
     delivery.state, delivery.reason = reasons.for_present(where, processes)
-    if ticket := where.job[1]:
+    if ticket:
         delivery.queue, delivery.attempts = ticket.queue, max(delivery.attempts, ticket.failures)
         if delivery.state in ("queued", "waiting"):
             delivery.queue_seconds = max(where.now_ms - max(ticket.ready_ms, ticket.enqueued_ms), 0) / 1e3

@@ -19,6 +19,7 @@ _DROPPED = {
     "retired": "Dropped: its worker is retired.",
     "removed": "Dropped by `eventstore jobs remove`.",
     "deleted": "Deleted from the dead set.",
+    "trimmed": "Deleted from the dead set, which was over max_dead_jobs.",
 }
 _RETURNED = {"interrupted": "a shutdown", "expired": "the loss of its process's lease"}
 
@@ -34,6 +35,14 @@ def for_note(kind: str, detail: Any) -> str:
     match kind:
         case "done":
             return "Handled."
+        case "deduplicated" if not detail:
+            return "Replaced by a newer event with the same deduplication key."
+        case "merged":
+            return f"Took the place of an older event with its deduplication key, in job {detail}."
+        case "skipped":
+            return SKIPPED
+        case "accepted":
+            return "Its condition said yes."
         case "deduplicated":
             return f"Dropped as a duplicate of job {detail}, which stands for it."
         case "dropped":

@@ -6,7 +6,11 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 
 from eventstore._event.cloud_event import hidden_fields_of_type
-from eventstore._support.hiding import joined, masked, scrubbed
+from eventstore._storage.records import Failure
+from eventstore._support.hiding import MASK, joined, masked
+
+# They come of no handler, and quote no value.
+OUR_OWN_FAILURES = ("Interrupted", "Unreadable")
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -20,13 +24,18 @@ def shown(wire: bytes, hidden_fields: str) -> msgspec.Raw:
     return msgspec.Raw(masked(wire, joined(hidden_fields, _hidden_now(wire))))
 
 
-def shown_error(text: str, body: bytes, hidden_fields: str) -> str:
-    """A worker blots out what was hidden when the event was published. This code may hide more."""
-    for wire in body.split(b"\n"):
-        with suppress(ValueError, msgspec.DecodeError, RecursionError):  # It is no event.
-            more = set(_hidden_now(wire).split(",")).difference(hidden_fields.split(","))
-            text = scrubbed(text, wire, joined(*more))
-    return text
+def hides_values(body: bytes, hidden_fields: str) -> bool:
+    """Whether the publisher's class had hidden fields, or this code's has."""
+    with suppress(ValueError, msgspec.DecodeError, RecursionError):  # It is no event.
+        return bool(hidden_fields or (body and _hidden_now(body.partition(b"\n")[0])))
+    return False
+
+
+def withheld(failure: Failure) -> Failure:
+    """For an event that hides values. Its error may have been stored by code that did not know to."""
+    if failure.withheld is not None or failure.type in OUR_OWN_FAILURES:
+        return failure
+    return Failure(failure.type, MASK, failure.traceback and MASK, failure.message)
 
 
 def _hidden_now(wire: bytes) -> str:

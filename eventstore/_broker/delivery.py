@@ -104,17 +104,10 @@ class Delivery(MessageProxy):
     def conclude(self) -> Sequence[Part]:
         """The outcome, once middleware has had its say. Nothing means done."""
         if not self.outcome and (self.failed or self._exception):
-            reason = Failure("Rejected", "A middleware failed this job.")
-            self.outcome = [Part("dead", failure=Failure.of(self._exception) if self._exception else reason)]
-        if self.ticket.hidden_fields:
-            self.outcome = [self._scrubbed(part) for part in self.outcome]
+            error, hidden = self._exception, bool(self.ticket.hidden_fields)
+            rejected = Failure("Rejected", "A middleware failed this job.")
+            self.outcome = [Part("dead", failure=Failure.of(error, hidden=hidden) if error else rejected)]
         return self.outcome
-
-    def _scrubbed(self, part: Part) -> Part:
-        failure = part.failure and part.failure.without(
-            self.ticket.hidden_fields, "\n".join(self.args).encode()
-        )
-        return msgspec.structs.replace(part, failure=failure)
 
     def clear_exception(self) -> None:
         if self._exception is not None:

@@ -74,15 +74,16 @@ def list_(limit: int | None, as_json: bool, everything: bool, **conditions: Any)
 
 
 @command.command()
+@click.option("--reveal", is_flag=True, help="Print the error's message even if the event has hidden fields.")
 @_selecting
-def show(as_json: bool, **conditions: Any) -> None:
+def show(reveal: bool, as_json: bool, **conditions: Any) -> None:
     """Show jobs in full, with their tracebacks."""
     jobs, missing = _select(**conditions)
     if as_json:
-        say_json_array(jobs.details())
+        say_json_array(jobs.details(reveal=reveal))
     else:
         shown = 0
-        for shown, job in enumerate(jobs.details(), 1):
+        for shown, job in enumerate(jobs.details(reveal=reveal), 1):
             say(("\n" if shown > 1 else "") + _in_full(job))
         if not shown and not missing:
             say(_NONE)

@@ -25,6 +25,7 @@ from eventstore._storage.records import (
     Ticket,
     real,
 )
+from eventstore._support.concealing import concealed
 from eventstore._worker import failures
 from eventstore._worker.job import Job
 from eventstore.errors import ExceedLimitError, InvalidSubscriber
@@ -185,32 +186,37 @@ def _keyed_if_possible(subscription: Subscription, ticket: Ticket, event: CloudE
         return msgspec.structs.replace(ticket, hidden_fields=event._concrete_definition().hidden_fields)
 
 
+def verdict_on(subscription: Subscription, ticket: Ticket, event: CloudEvent[Any]) -> Ticket | None:
+    """The ticket with the event's keys, or None if the condition says no. The subscriber's code may raise."""
+    # Copies, so that code which changes the data misleads no other.
+    verdict = subscription.when is None or subscription.when(event._copy())
+    if inspect.iscoroutine(verdict):
+        verdict.close()
+        raise InvalidSubscriber("when returned a coroutine. It must be a plain function, not async.")
+    return subscription.worker._keyed(ticket, (event._copy(),), {}) if verdict else None
+
+
 def _judge(
     store: _current.BoundStore, subscription: Subscription, ticket: Ticket, event: CloudEvent[Any]
 ) -> Ticket | Failure | None:
-    """Runs the subscriber's code that belongs in the publisher. None if its condition says no."""
     try:
-        # Copies, so that code which changes the data misleads no other.
-        verdict = subscription.when is None or subscription.when(event._copy())
-        if inspect.iscoroutine(verdict):
-            verdict.close()
-            raise InvalidSubscriber("when returned a coroutine. It must be a plain function, not async.")
-        return subscription.worker._keyed(ticket, (event._copy(),), {}) if verdict else None
+        return verdict_on(subscription, ticket, event)
     except Exception as error:
         if _current.harness:
             raise
-        hidden = event._concrete_definition().hidden_fields
-        failure = Failure.of(error).without(hidden, event.to_json())
-        logger.error(
-            "The condition or a key of %s raised for %s %s. Its job goes to the dead set.%s",
-            ticket.worker,
-            type(event).__name__,
-            event.id,
-            f"\n{failure.traceback.rstrip()}" if hidden else "",
-            exc_info=not hidden,  # The error itself could show what the event hides.
-        )
-        job = Job("", ticket, (event,), {})
-        if inspect.isawaitable(hook := failures.report(store._settings, error, job)):
-            # Not waited for: the publisher may itself be running on that loop.
-            asyncio.run_coroutine_threadsafe(failures.await_hooks({"on_error": hook}, job), shared_loop())
-        return failure
+        return condition_failed(store, Job("", ticket, (event,), {}), error)
+
+
+def condition_failed(store: _current.BoundStore, job: Job, error: Exception) -> Failure:
+    event, hidden = job.args[0], failures.has_hidden_fields(job)
+    logger.error(
+        "The condition or a key of %s raised for %s %s. Its job goes to the dead set.",
+        job.worker_name,
+        type(event).__name__,
+        event.id,
+        exc_info=concealed(error) if hidden else error,
+    )
+    if inspect.isawaitable(hook := failures.report(store._settings, error, job)):
+        # Not waited for: the publisher may itself be running on that loop.
+        asyncio.run_coroutine_threadsafe(failures.await_hooks({"on_error": hook}, job), shared_loop())
+    return Failure.of(error, hidden=hidden)

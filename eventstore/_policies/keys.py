@@ -2,7 +2,9 @@
 
 import hashlib
 import inspect
+import os
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import msgspec
@@ -14,12 +16,19 @@ from eventstore._support.durations import milliseconds
 from eventstore._support.lineage import current_lineage
 from eventstore.errors import InvalidArguments
 
+# The running job, if it has a deduplication key. What it queues is no duplicate of itself.
+lock_holder: ContextVar[str | None] = ContextVar("eventstore_lock_holder", default=None)
+
 
 def with_keys(worker: Any, ticket: Ticket, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Ticket:
     """Raises whatever the worker's own key methods raise."""
     instance = worker()
-    ordering = _key(instance, "ordering_key", args, kwargs) if worker._is_ordered else None
-    duplicate = _key(instance, "deduplication_key", args, kwargs) if worker.deduplicate else None
+    order = _call(instance, "ordering_key", args, kwargs) if worker._is_ordered else None
+    same = _call(instance, "deduplication_key", args, kwargs) if worker.deduplicate else None
+    ordering, duplicate = digest(worker, "ordering_key", order), digest(worker, "deduplication_key", same)
+    if ordering and worker.previous_names:
+        aliases = tuple(digest(worker, "ordering_key", order, name) for name in worker.previous_names)
+        ticket = msgspec.structs.replace(ticket, aliases=aliases)
     if duplicate is None:
         return msgspec.structs.replace(ticket, ordering_key=ordering)
     # Running once more is `until_executing` plus a line: the duplicate is let in, and waits its turn.
@@ -28,9 +37,18 @@ def with_keys(worker: Any, ticket: Ticket, args: Sequence[Any], kwargs: Mapping[
         ticket,
         ordering_key=ordering or (duplicate if rerun else None),
         deduplication_key=duplicate,
+        arguments_digest=None if (arguments := _arguments(worker, args, kwargs)) == duplicate else arguments,
+        queued_by=lock_holder.get(),
         locks_until_executed=worker.deduplicate == "until_executed" and not rerun,
         lock_ms=0 if lifetime is None else milliseconds(lifetime, "deduplicate_for"),
     )
+
+
+def _arguments(worker: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | None:
+    try:
+        return digest(worker, "deduplication_key", default_deduplication_key(worker, args, kwargs))
+    except InvalidArguments:  # Only a Dramatiq encoder can carry them, so they are taken to differ.
+        return os.urandom(16).hex()
 
 
 def default_deduplication_key(worker: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> object:
@@ -51,7 +69,7 @@ def _is_default(value: object, parameter: inspect.Parameter) -> bool:
     return type(value) is type(parameter.default) and value == parameter.default
 
 
-def _key(instance: Any, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | None:
+def _call(instance: Any, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> object:
     worker, function = type(instance), getattr(instance, method)
     if len(args) + len(kwargs) < len(worker._signature.parameters):
         try:
@@ -61,10 +79,10 @@ def _key(instance: Any, method: str, args: Sequence[Any], kwargs: Mapping[str, A
             call = worker._signature.bind(*args, **kwargs)
             call.apply_defaults()
             args, kwargs = call.args, call.kwargs
-    return digest(worker, method, function(*args, **kwargs))
+    return function(*args, **kwargs)
 
 
-def digest(worker: Any, method: str, key: object) -> str | None:
+def digest(worker: Any, method: str, key: object, name: str | None = None) -> str | None:
     if key is None:
         return None
     try:
@@ -72,5 +90,7 @@ def digest(worker: Any, method: str, key: object) -> str | None:
     except json.NotJson as error:
         raise InvalidArguments(f"{worker.__name__}.{method}: {error.at('its result')}") from None
     # An id is one key whether it comes as 7 or as "7".
-    text = json.encode_sorted([worker.worker_name, method, str(plain) if type(plain) is int else plain])
+    text = json.encode_sorted(
+        [name or worker.worker_name, method, str(plain) if type(plain) is int else plain]
+    )
     return hashlib.blake2b(text, digest_size=16).hexdigest()

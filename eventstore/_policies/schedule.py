@@ -22,19 +22,25 @@ class Schedule:
     def __init__(self, worker: Any) -> None:
         self._zone = _zone(worker)
         try:
-            self._expression = _NICKNAMES.get(worker.cron, worker.cron)
-            next(CronSim(self._expression, datetime.now(UTC)))
+            expression = _NICKNAMES.get(worker.cron, worker.cron)
+            parsed = CronSim(expression, datetime.now(UTC))
+            next(parsed)
         except (CronSimError, StopIteration, AttributeError, TypeError) as error:
             cause = f" ({error})" if isinstance(error, CronSimError) else ""
             raise ConfigurationError(
                 f"{worker.__name__}.cron is {worker.cron!r}{cause}. Give minute, hour, day, month and "
                 'weekday, as in "30 2 * * *".'
             ) from None
+        # cronsim follows a change of the clocks only for five fields, so the seconds are added here.
+        self._minutes = " ".join(expression.split()[-5:])
+        self._seconds = sorted(parsed.seconds)
+
+    def __str__(self) -> str:
+        return f"{','.join(map(str, self._seconds))} {self._minutes} {self._zone}"
 
     def tick_after(self, moment_ms: int) -> int | None:
-        start = datetime.fromtimestamp(moment_ms // 1000, self._zone)
-        # In an hour that the clocks repeat, the parser may name a tick from its first pass.
-        ticks = (int(tick.timestamp()) * 1000 for tick in CronSim(self._expression, start))
+        minutes = CronSim(self._minutes, datetime.fromtimestamp(moment_ms // 1000 - 60, self._zone))
+        ticks = ((int(minute.timestamp()) + second) * 1000 for minute in minutes for second in self._seconds)
         return next((tick for tick in ticks if tick > moment_ms), None)
 
 

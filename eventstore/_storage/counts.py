@@ -26,6 +26,7 @@ class Labels(NamedTuple):
 class Counts(NamedTuple):
     published: dict[str, int]
     jobs: dict[Labels, Amounts]
+    dead_set: dict[str, int]  # How many jobs have "died", and how many were "trimmed".
 
 
 def add_counts(
@@ -39,7 +40,7 @@ def add_counts(
 
 
 def read_counts(link: Link) -> Counts:
-    counts, cursor = Counts({}, {}), b"0"
+    counts, cursor = Counts({}, {}, {"died": 0, "trimmed": 0}), b"0"
     while True:
         cursor, page = link.command(b"HSCAN", link.key("counts"), cursor, b"COUNT", 1000)
         for field, value in zip(page[::2], page[1::2], strict=True):
@@ -48,5 +49,7 @@ def read_counts(link: Link) -> Counts:
                 counts.published[name.decode()] = int(value)
             elif kind == b"jobs":
                 counts.jobs[Labels(*msgspec.json.decode(name))] = _decode_amounts(value)
+            elif kind.decode() in counts.dead_set:
+                counts.dead_set[kind.decode()] = int(value)
         if cursor == b"0":
             return counts

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from eventstore._storage.link import Link
+from eventstore._storage.reading import StoredJob, open_records
 from eventstore._storage.records import GARBAGE, Body, Failure, Ticket, decode_ticket
 
 PAGE = 400
@@ -17,6 +18,7 @@ class DeadRecord(NamedTuple):
     died_ms: int
     ticket: Ticket
     failure: Failure  # Without its traceback: see `details`.
+    dead_set: "DeadSet"
 
 
 class DeadSet:
@@ -31,12 +33,12 @@ class DeadSet:
         until = "+inf" if until_ms is None else until_ms
         after_id = b""
         while rows := self._link.run("dead_page", after_ms, after_id, until, PAGE):
-            yield [_record(*row) for row in rows]
+            yield [_record(self, *row) for row in rows]
             after_id, after_ms = rows[-1][:2]
 
     def find(self, ids: Sequence[str]) -> list[DeadRecord]:
         pages = (self._link.run("dead_page", "ids", *ids[i : i + PAGE]) for i in range(0, len(ids), PAGE))
-        return [_record(*row) for page in pages for row in page]
+        return [_record(self, *row) for page in pages for row in page]
 
     def details(self, record: DeadRecord) -> tuple[bytes, str]:
         """The job's body, and its traceback."""
@@ -57,19 +59,26 @@ class DeadSet:
 
     def trim(self, keep: int) -> list[DeadRecord]:
         """Deletes up to a page of the oldest jobs beyond the newest `keep`, and returns them."""
-        excess = min(self.count() - keep, PAGE)
-        records = next(self.pages(), [])[:excess] if excess > 0 else []
-        self.act("delete", [record.id for record in records])
-        return records
+        return [_record(self, *row) for row in self._link.run("dead_trim", keep, repeatable=False)]
+
+    def unreported(self) -> Iterator[tuple[StoredJob, Failure]]:
+        """The jobs whose hooks have yet to run. Asking for the next says that the last one's have."""
+        id = b""
+        while claimed := self._link.run("dead_claim", id):
+            id, record, error = claimed
+            yield open_records(self._link, [id], [record])[0], _failure(error)
 
 
-def _record(id: bytes, died_ms: int, ticket: bytes, error: bytes) -> DeadRecord:
+def _failure(error: bytes) -> Failure:
+    try:
+        return msgspec.json.decode(error, type=Failure)
+    except (msgspec.DecodeError, UnicodeError):
+        return Failure()
+
+
+def _record(dead_set: DeadSet, id: bytes, died_ms: int, ticket: bytes, error: bytes) -> DeadRecord:
     try:
         decoded = decode_ticket(ticket)
     except (msgspec.DecodeError, UnicodeError):
         decoded = Ticket("default", "(unreadable)", GARBAGE)
-    try:
-        failure = msgspec.json.decode(error, type=Failure)
-    except (msgspec.DecodeError, UnicodeError):
-        failure = Failure()
-    return DeadRecord(id.decode(errors="replace"), died_ms, decoded, failure)
+    return DeadRecord(id.decode(errors="replace"), died_ms, decoded, _failure(error), dead_set)

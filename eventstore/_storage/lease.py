@@ -103,6 +103,8 @@ class Lease:
                     bool(part.body and part.body.compressed),
                     part.starts_afresh,
                     part.still_runs,
+                    part.reported,
+                    part.keyed or False,
                 )
             )
         split = _split_for_log(ids, parts)

@@ -10,7 +10,7 @@ from typing import Literal
 import msgspec
 
 from eventstore._support import json
-from eventstore._support.hiding import scrubbed
+from eventstore._support.concealing import concealed, messages_of
 from eventstore.errors import ExceedLimitError
 
 COMPRESS_OVER_BYTES = 100_000
@@ -33,7 +33,11 @@ class Ticket(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     max_interruptions: int = msgspec.field(name="m", default=3)
     compressed: bool = msgspec.field(name="z", default=False)
     ordering_key: str | None = msgspec.field(name="o", default=None)
+    aliases: tuple[str, ...] = ()  # The ordering key under the worker's previous names. Never stored.
     deduplication_key: str | None = msgspec.field(name="d", default=None)
+    # Where the deduplication key does not cover the arguments.
+    arguments_digest: str | None = msgspec.field(name="args", default=None)
+    queued_by: str | None = msgspec.field(name="by", default=None)
     locks_until_executed: bool = msgspec.field(name="e", default=False)
     lock_ms: int = msgspec.field(name="f", default=0)
     cron_tick_ms: int = msgspec.field(name="c", default=0)
@@ -49,6 +53,7 @@ class Ticket(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     failures: int = msgspec.field(name="a", default=0)
     interruptions: int = msgspec.field(name="i", default=0)
     suspect: bool = msgspec.field(name="s", default=False)
+    unjudged: bool = False  # Its condition or a key raised, so they are to be asked again.
 
 
 decode_ticket = msgspec.json.Decoder(Ticket).decode
@@ -111,15 +116,19 @@ def _compress(raw: bytes) -> bytes | None:
     return stored if len(stored) <= MAX_STORED_BYTES else None
 
 
-class Failure(msgspec.Struct, frozen=True):
+class Failure(msgspec.Struct, frozen=True, omit_defaults=True):
     """An error as text, so that it holds no frames and any process can read it."""
 
     type: str = "Unknown"
     message: str = ""
     traceback: str = ""
+    withheld: str | None = None  # The real message, where `message` is only the mask.
 
     @classmethod
-    def of(cls, error: BaseException) -> Failure:
+    def of(cls, error: BaseException, *, hidden: bool = False) -> Failure:
+        if hidden:
+            withheld = _shorten(messages_of(error), _MAX_MESSAGE_CHARACTERS)
+            return msgspec.structs.replace(cls.of(concealed(error)), withheld=withheld)
         try:
             message = str(error)
         except BaseException:
@@ -135,12 +144,8 @@ class Failure(msgspec.Struct, frozen=True):
             _shorten(trace, _MAX_TRACEBACK_CHARACTERS),
         )
 
-    def without(self, hidden_fields: str, events: bytes) -> Failure:
-        message, trace = (scrubbed(text, events, hidden_fields) for text in (self.message, self.traceback))
-        return Failure(self.type, message, trace)
-
     def for_lua(self) -> tuple[str, str]:
-        return json.encode({"type": self.type, "message": self.message}).decode(), self.traceback
+        return json.encode(msgspec.structs.replace(self, traceback="")).decode(), self.traceback
 
 
 def _shorten(text: str, limit: int) -> str:
@@ -167,9 +172,12 @@ def real(jobs: Iterable[NewJob]) -> list[NewJob]:
 class Part(msgspec.Struct, frozen=True):
     """What becomes of a job that did not simply finish, or of some of its events."""
 
-    state: Literal["retry", "dead", "held", "keep", "wait"]  # "wait" goes back to be parked at its gate.
+    # "wait" goes back to be parked at its gate.
+    state: Literal["retry", "dead", "held", "keep", "wait", "skipped"]
     delay_ms: int = 0
     failure: Failure | None = None  # Spends an attempt, unless it is the reason for a hold.
     body: Body | None = None  # None keeps the job's own.
     starts_afresh: bool = False  # The job's earlier failures were those of another event.
     still_runs: bool = False  # Its thread is stuck, so it takes this state only when the lease ends.
+    reported: bool = False  # Its hooks have run.
+    keyed: Ticket | None = None  # For an unjudged event that its condition now accepts.

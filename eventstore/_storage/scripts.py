@@ -8,6 +8,7 @@ from typing import NamedTuple
 _FOLDER = Path(__file__).with_name("lua")
 _SHARED = ("shared/keys", "shared/log", "shared/jobs", "shared/gates", "shared/exits")
 _ALSO = {
+    "enqueue": ("shared/duplicates",),
     "fetch": ("shared/admission",),
     "hand_back": ("shared/admission",),
     "backlog_page": ("shared/census",),

@@ -1,6 +1,6 @@
 """Keeps an event's `hidden_fields` out of whatever is shown. They travel as one string of dotted paths."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
@@ -9,9 +9,6 @@ from eventstore._support import json
 # The attribute that marks a masked copy, so that nobody publishes it for the real thing.
 MARK = "hiddenfields"
 MASK = "[hidden]"
-
-# A shorter value would blot out parts of words and line numbers.
-_SHORTEST_SCRUBBED = 4
 
 
 def joined(*hidden_fields: str) -> str:
@@ -24,18 +21,6 @@ def masked(wire: bytes, hidden_fields: str) -> bytes:
         return wire
     members, values = _without(wire, hidden_fields)
     return json.encode({MARK: hidden_fields} | members) if values else wire
-
-
-def scrubbed(text: str, wire: bytes, hidden_fields: str) -> str:
-    """`text`, such as an error's, with `MASK` wherever it quotes a hidden value. `wire` may be a group."""
-    if not hidden_fields:
-        return text
-    values = (value for line in wire.split(b"\n") for value in _without(line, hidden_fields)[1])
-    quotes = {quote for value in values for quote in _quotes(json.decode(bytes(value)))}
-    for quote in sorted(quotes, key=len, reverse=True):
-        if len(quote) >= _SHORTEST_SCRUBBED:
-            text = text.replace(quote, MASK)
-    return text
 
 
 def _without(wire: bytes, hidden_fields: str) -> tuple[dict[str, object], list[msgspec.Raw]]:
@@ -60,13 +45,3 @@ def _without(wire: bytes, hidden_fields: str) -> tuple[dict[str, object], list[m
         name: mask(raw, paths) if name == "data" else raw for name, raw in json.split_members(wire).items()
     }
     return members, values
-
-
-def _quotes(value: object) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _quotes(part)
-    elif isinstance(value, str):
-        yield from (value, repr(value)[1:-1], json.encode(value).decode()[1:-1])
-    elif type(value) in (int, float):
-        yield str(value)

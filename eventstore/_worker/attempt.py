@@ -13,8 +13,10 @@ from msgspec.structs import replace
 
 from eventstore._broker.delivery import Delivery
 from eventstore._event.cloud_event import CloudEvent
+from eventstore._policies.keys import lock_holder
 from eventstore._storage.counts import Labels
 from eventstore._storage.records import EVENTS, Failure, Part, Ticket
+from eventstore._support.concealing import concealed
 from eventstore._support.hiding import masked
 from eventstore._support.lineage import Lineage, current_lineage
 from eventstore._telemetry.job_line import JobLine, timestamp
@@ -66,6 +68,8 @@ class Attempts:
         self._line: JobLine | None = None
         self._cpu_ns: int | None = None
         self._started_ns = perf_counter_ns()
+        if ticket.locks_until_executed:
+            lock_holder.set(self._delivery.id)
         if self._series is not None:
             self._series.waits.append(self._waited)
         if (spans := active_spans()) is not None:
@@ -127,11 +131,11 @@ class Attempts:
             self._series.failures.append(ran_ns / 1e9)
         if not own_thread:
             self._cpu_ns = None
-        hidden = hidden_in(ticket, self._event)
-        failure = part.failure.without(hidden, self._wires()) if hidden else part.failure
-        self._log_failure(error, failure, part, ran_ns)
+        if part.failure.withheld is not None:
+            error = concealed(error)
+        self._log_failure(error, part.failure, part, ran_ns)
         if self._span:
-            self._span.note_failure(error, failure)
+            self._span.note_failure(error, part.failure)
             self._span.end()
 
     def leave(self) -> None:
@@ -224,8 +228,7 @@ class Attempts:
         values: tuple[Any, ...] = (fields["worker"], fields["job_id"], fields["attempt"], failure.type)
         if not dead:
             text, values = "%s job %s failed attempt %d: %s. Retry in %.1f s.", (*values, part.delay_ms / 1e3)
-        # A handler that is given the error itself could show what the event hides.
-        raw = None if expected or failure is not part.failure else (type(error), error, error.__traceback__)
+        raw = None if expected else (type(error), error, error.__traceback__)
         record = logger.makeRecord(logger.name, level, __file__, 0, text, values, raw, "fail", fields)
         if not expected:
             record.exc_text = failure.traceback.rstrip()
@@ -239,8 +242,3 @@ class Attempts:
             return None
         wire = masked(self._event.to_json(), hidden_in(self._ticket, self._event))
         return msgspec.json.decode(wire).get("data")
-
-    def _wires(self) -> bytes:
-        """The event as it was stored, and as it was read, which differ after an upcast."""
-        stored = str(self._delivery.args[self._index]).encode()
-        return b"%b\n%b" % (stored, self._event.to_json()) if self._event else stored

@@ -13,8 +13,9 @@ import msgspec
 from eventstore import _current
 from eventstore._broker.delivery import Call
 from eventstore._broker.redis_broker import RedisBroker
+from eventstore._policies import keys
 from eventstore._storage.enqueue import enqueue
-from eventstore._storage.ids import assign_ids
+from eventstore._storage.ids import assign_ids, new_id_stem
 from eventstore._storage.link import Link
 from eventstore._storage.records import Body, NewJob
 from eventstore._support import json
@@ -25,6 +26,7 @@ logger = logging.getLogger("eventstore.worker")
 
 # Redis's clock decides, so it is read again at least this often.
 _LONGEST_WAIT = 1.0
+_AS_LONG_AS_THE_JOB_MS = 10**12
 
 
 class CronjobWorker(ApplicationWorker):
@@ -38,6 +40,15 @@ class CronjobWorker(ApplicationWorker):
 
 def cron_job(worker: type[ApplicationWorker], tick_ms: int = 0) -> NewJob:
     ticket = worker._keyed(_current.store()._ticket_for(worker), (), {})
+    if not (worker.cron_overlap or worker.deduplicate == "until_executed"):
+        # A tick is a newer request for the same work: it waits for a run, and replaces a tick that waits.
+        ticket = msgspec.structs.replace(
+            ticket,
+            deduplication_key=ticket.deduplication_key or keys.digest(worker, "cron", "tick"),
+            arguments_digest=new_id_stem(),
+            locks_until_executed=True,
+            lock_ms=_AS_LONG_AS_THE_JOB_MS,
+        )
     return NewJob(msgspec.structs.replace(ticket, cron_tick_ms=tick_ms), Body(json.encode(Call([], {}))))
 
 
@@ -45,10 +56,11 @@ def fire_due_ticks(link: Link, workers: Sequence[type[ApplicationWorker]]) -> fl
     """Queues one job for each worker that has a tick since its last. Returns the seconds until the next."""
     from eventstore._policies.schedule import Schedule
 
-    now, *marks = link.run("cron_marks", *(worker.worker_name for worker in workers))
+    schedules = {worker: Schedule(worker) for worker in workers}
+    watched = (part for worker, schedule in schedules.items() for part in (worker.worker_name, str(schedule)))
+    now, *marks = link.run("cron_marks", *watched)
     jobs, wait = [], float("inf")
-    for worker, mark in zip(workers, marks, strict=True):
-        schedule = Schedule(worker)
+    for (worker, schedule), mark in zip(schedules.items(), marks, strict=True):
         tick = schedule.tick_after(mark)
         if tick is not None and tick <= now:
             try:

@@ -20,6 +20,8 @@ from eventstore._storage.link import Link
 from eventstore._storage.overview import overview
 from eventstore._storage.reading import StoredJob, open_records
 from eventstore._storage.records import Failure, NewJob, Part
+from eventstore._worker.deaths import report_deaths
+from eventstore.testing._harness import running_broker
 from eventstore.testing._queued_job import QueuedJob, queued_job
 
 
@@ -61,7 +63,9 @@ class Backlog:
                 ticket,
                 body,
                 delay_ms=0 if dead else max(ticket.ready_ms - now, 0),
-                error=f"{failures[id].type}: {failures[id].message}" if id in failures else None,
+                error=f"{failures[id].type}: {failures[id].withheld or failures[id].message}"
+                if id in failures
+                else None,
                 dead=dead,
             )
             for id, ticket, body in sorted(open_records(self._link, flat[::2], flat[1::2]), key=self._turn)
@@ -100,6 +104,7 @@ class Backlog:
         link, offers = self._link, {}
         while (tended := tend_held(link, current_store()._settings.hold_for_ms))[1]:
             pass
+        report_deaths(running_broker(), link)
         for worker in tended[0]:
             # Not by pages, which leave out the present millisecond, and here that never ends.
             ids = link.command("ZRANGE", link.key(f"held:{worker}"), 0, -1)

@@ -82,7 +82,9 @@ def _error_to_raise(outcome: Outcome) -> BaseException | None:
     for part in outcome.parts:
         if part.failure and part.failure.type not in quiet:
             failure = part.failure
-            return AssertionError(f"A job failed. {failure.type}: {failure.message}\n{failure.traceback}")
+            return AssertionError(
+                f"A job failed. {failure.type}: {failure.withheld or failure.message}\n{failure.traceback}"
+            )
     return None
 
 

@@ -48,7 +48,7 @@ def test_no_command_or_log_shows_them_but_handlers_and_replays_get_them(cli, mon
     cli("replay", "--to", "a", "--yes")
     run_jobs()
     assert seen == [DATA, DATA]
-    assert "KeyError: " in caplog.text and "ValueError: declined" in caplog.text
+    assert "KeyError: " in caplog.text and "ValueError: [hidden]" in caplog.text
     assert "4111111111" not in caplog.text and "hara@" not in caplog.text
     assert "eventstore replay" in cli("publish", "-", input=cli("log", "--json").stdout, exits=1).stderr
     assert "4111" not in repr(event).replace(event.id, "")
@@ -72,7 +72,7 @@ def test_a_field_that_is_hidden_later_is_hidden_in_what_was_logged_before(cli):
 
 
 @pytest.mark.parametrize("log_max_bytes", [0, 100_000])
-def test_a_field_that_is_hidden_later_is_blotted_out_of_earlier_errors(cli, monkeypatch, log_max_bytes):
+def test_a_field_that_is_hidden_later_hides_the_messages_of_earlier_errors(cli, monkeypatch, log_max_bytes):
     def handle(self, event):
         raise ValueError(f"refused {event.data['token']}")
 
@@ -88,8 +88,10 @@ def test_a_field_that_is_hidden_later_is_blotted_out_of_earlier_errors(cli, monk
     configure((worker, event_class(hidden_fields=["token"])))
     for command in (["dead", "list"], ["dead", "show", "--all"], ["explain", event.id, "--search-jobs"]):
         output = cli(*command, "--json").stdout
-        assert "refused [hidden]" in output and "s3cret" not in output
-    assert [job.error_message for job in dead_page(10).jobs] == ["refused [hidden]"]
+        assert "[hidden]" in output and "s3cret" not in output
+    assert [job.error_message for job in dead_page(10).jobs] == ["[hidden]"]
+    assert dead_page(10, error="s3c").jobs == []
+    assert "refused s3cret" in cli("dead", "show", "--all", "--reveal").stdout
 
 
 def test_they_are_inherited_and_checked_against_the_schema(unconfigured):

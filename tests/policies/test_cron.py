@@ -1,13 +1,14 @@
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from eventstore import ConfigurationError, CronjobWorker, EventStore, Subscriber
+from eventstore import ConfigurationError, CronjobWorker, EventStore, RetryError, Subscriber
 from eventstore._storage.in_memory import advance_clock
 from eventstore._storage.link import Link
 from eventstore._storage.overview import overview
 from eventstore._worker.cron import fire_due_ticks
-from tests.policies.apps import app
+from tests.policies.apps import app, most_at_once
 
 
 @pytest.fixture
@@ -26,9 +27,8 @@ def queued(link):
 
 
 def cron_worker(expression, zone="UTC"):
-    worker = type(
-        "Tick", (CronjobWorker,), {"cron": expression, "cron_timezone": zone, "perform": lambda self: None}
-    )
+    body = {"cron": expression, "cron_timezone": zone, "cron_overlap": True, "perform": lambda self: None}
+    worker = type("Tick", (CronjobWorker,), body)
     EventStore.configure([])
     return worker
 
@@ -38,9 +38,11 @@ def cron_worker(expression, zone="UTC"):
     [
         ("30 2 * * *", datetime(2026, 10, 25, tzinfo=UTC), ["00:30"]),
         ("30 2 * * *", datetime(2026, 3, 29, tzinfo=UTC), ["01:00"]),
+        ("1 30 2 * * *", datetime(2026, 10, 25, tzinfo=UTC), ["00:30"]),
+        ("1 30 2 * * *", datetime(2026, 3, 29, tzinfo=UTC), ["01:00"]),
         ("0 * * * *", datetime(2026, 10, 25, tzinfo=UTC), ["23:00", "00:00", "01:00", "02:00", "03:00"]),
     ],
-    ids=["repeated hour", "skipped hour", "hourly"],
+    ids=["repeated hour", "skipped hour", "repeated, with seconds", "skipped, with seconds", "hourly"],
 )
 def test_a_tick_fires_once_across_a_daylight_saving_change(unconfigured, link, expression, day, fired_at):
     worker = cron_worker(expression, "Europe/Berlin")
@@ -98,6 +100,83 @@ def test_two_workers_and_a_restart_fire_each_tick_once(project, link):
     project.worker()
     two_more_seconds()
     assert len(project.records(by="hourly")) == 1
+
+
+def test_a_changed_schedule_waits_for_its_own_time_also_after_a_rollback(project, link):
+    project.write(
+        app("""
+        class Daily(CronjobWorker):
+            cron = os.environ["CRON"]
+            def perform(self):
+                record(by="daily")
+
+        class EverySecond(CronjobWorker):
+            cron = "* * * * * *"
+            def perform(self):
+                record(by="second")
+
+        EventStore.configure([])
+    """)
+    )
+
+    def runs_at(day, hour):
+        set_clock(link, datetime(2030, 1, day, hour, tzinfo=UTC))
+        project.wait_for_records(len(project.records(by="second")) + 2, by="second")
+        return len(project.records(by="daily"))
+
+    for cron, moments, runs in (
+        ("0 3 * * *", [(1, 2), (1, 3)], [0, 1]),
+        ("0 9 * * *", [(1, 12), (2, 9)], [1, 2]),
+        ("0 3 * * *", [(3, 8)], [2]),
+    ):
+        set_clock(link, datetime(2030, 1, *moments[0], tzinfo=UTC))
+        worker = project.worker(env={"CRON": cron})
+        assert [runs_at(*moment) for moment in moments] == runs
+        worker.stop()
+
+
+def test_the_next_tick_waits_for_a_slow_run_unless_cron_overlap_is_set(project):
+    project.write(
+        app("""
+        class Slow(CronjobWorker):
+            cron = "* * * * * *"
+            def perform(self):
+                record(started=type(self).__name__)
+                timed(lambda: wait_until_open("go"), by=type(self).__name__)
+
+        class Overlapping(Slow):
+            cron_overlap = True
+
+        EventStore.configure([])
+    """)
+    )
+    project.worker("--threads", 64)
+    project.wait_for_records(1, started="Slow")
+    project.wait_for_records(4, started="Overlapping")
+    assert len(project.records(started="Slow")) == 1
+    assert json.loads(project.cli("status", "--json").stdout)["waiting"] == 1
+    project.open("go")
+    assert most_at_once(project.wait_for_records(2, by="Slow")) == 1
+
+
+def test_a_tick_does_not_wait_for_the_retry_of_an_earlier_one(unconfigured, event_store):
+    runs = []
+
+    class Flaky(CronjobWorker):
+        cron, retries = "* * * * *", 5
+
+        def perform(self):
+            runs.append(self.job.attempt)
+            raise RetryError
+
+        def retry_in(self, attempt, error):
+            return 3600
+
+    EventStore.configure([])
+    for _ in range(3):
+        event_store.advance(60)
+        event_store.drain()
+    assert (runs, len(event_store.jobs)) == ([1, 1, 1], 1)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """What each policy means, on the `event_store` fixture, which runs the broker's own scripts."""
 
+import contextvars
 from datetime import timedelta
 
 import pytest
@@ -141,7 +142,10 @@ def test_delay_and_deduplicate_collapse_a_burst(seen, event_store):
     ],
 )
 def test_duplicates_that_come_during_execution(seen, event_store, attributes, runs):
-    subscribe(seen, lambda worker, event: seen or publish(1, 1, 1), **attributes)
+    def publish_from_elsewhere(worker, event):
+        return seen or contextvars.Context().run(publish, 1, 1, 1)
+
+    subscribe(seen, publish_from_elsewhere, **attributes)
     publish(1, 1)
     event_store.drain()
     assert len(seen) == runs

@@ -37,7 +37,7 @@ class GateModel:
     def add(self, id, job):
         """Returns the id of the job that stands for it."""
         owner, expiry = self.locks.get(job.lock, (None, 0))
-        if expiry > self.now:
+        if expiry > self.now and (not job.line or self.lines[job.line][-1:] == [owner]):
             return owner
         if job.lock:
             self.locks[job.lock] = (id, self.now + HOUR)

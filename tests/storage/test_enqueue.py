@@ -7,7 +7,8 @@ from eventstore.errors import PublishError
 from tests.storage.kit import FAILURE, HOUR, LARGE, add, job, keys, link_to, open_lease, pairs, read, take
 from tests.support.servers import RedisServer
 
-WRITTEN = "jobs payloads refs errors tracebacks queues queue:a queue:b wake:a wake:b scheduled alarm dead"
+WRITTEN = """jobs payloads refs errors tracebacks queues queue:a queue:b wake:a wake:b scheduled alarm dead
+unreported"""
 
 
 def fan_out():

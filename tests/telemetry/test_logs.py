@@ -65,7 +65,7 @@ def test_each_outcome_is_a_json_line_with_its_fields_and_no_payload(project):
     assert done["duration_seconds"] >= 0.02
     assert datetime.fromisoformat(done["time"]) <= datetime.now(UTC)
     assert (retried["dead"], retried["retry_in_seconds"], retried["level"]) == (False, 0, "ERROR")
-    assert dead["error_message"] == "\x1b[31mno money on [hidden]"
+    assert dead["error_message"] == "[hidden]"
     assert "in handle_event" in dead["traceback"]
 
     [mailed] = lines(output, event_id="c", job_status="done")
@@ -90,7 +90,7 @@ def test_a_terminal_gets_text_and_payloads_come_masked_when_asked_for(project):
     def has_all():
         while select.select([ours], [], [], 0)[0]:
             seen.extend(os.read(ours, 1 << 16))
-        return b"is done" in seen and seen.count(b"no money on [hidden]") == 2
+        return b"is done" in seen and seen.count(b"ValueError: [hidden]") == 2
 
     try:
         wait_for(has_all, context=seen.decode)
@@ -131,7 +131,8 @@ logging.getLogger("eventstore.job").addHandler(keeper)
     assert sorted(str(row["line"]) for row in kept) == sorted(
         map(str, lines(worker.output, logger="eventstore.job"))
     )
-    assert [row["error"] for row in kept if row["error"]] == ["KeyError('fail')"]
+    errors = sorted(row["error"] for row in kept if row["error"])
+    assert errors == ["KeyError('fail')", "ValueError('[hidden]')", "ValueError('[hidden]')"]
     assert CARD not in str(kept)
 
 

@@ -3,7 +3,7 @@
 -- Returns 1.
 allow_when_full()
 for _, worker in ipairs(ARGV) do
-  call("HDEL", CRON, worker)
+  call("HDEL", CRON, worker, worker .. "\tschedules")
   call("HDEL", SWITCHES, "state:" .. worker, "limit:" .. worker, "rate:" .. worker)
   call("UNLINK", STARTS .. worker)
 end

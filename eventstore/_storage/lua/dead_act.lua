@@ -13,13 +13,24 @@ if ARGV[1] == "delete" then
   forget(ids)
   return #ids
 end
+
+-- The first release did not mark a job whose condition raised. It is one that died with no run and no hold.
+local function died_unjudged(id, ticket)
+  if ticket.k ~= "events" or ticket.a or ticket.i then return nil end
+  return not string.find(call("HGET", ERRORS, id) or "", '"type":"Unreadable"', 1, true) or nil
+end
+
 for _, id in ipairs(ids) do
   local ticket, body = load(id)
-  ticket.a, ticket.i, ticket.l, ticket.r = nil, nil, nil, now
+  ticket.unjudged = ticket.unjudged or died_unjudged(id, ticket)
+  -- Those that died for want of a key are judged one at a time, so that they join their lines in order.
+  if ticket.unjudged then ticket.o = ticket.o or "unjudged:" .. ticket.w end
+  ticket.a, ticket.i, ticket.l, ticket.reports, ticket.r = nil, nil, nil, nil, now
   save(id, ticket, body)
   note(id, ticket, "revived")
   if join_line(id, ticket) then push("RPUSH", ticket.q, { id }) end
 end
+call("ZREM", UNREPORTED, unpack(ids))
 call("HDEL", ERRORS, unpack(ids))
 call("HDEL", TRACEBACKS, unpack(ids))
 return #ids

@@ -27,7 +27,7 @@ for i, job in ipairs(plan) do
 end
 if any_waits then
   call("ZCARD", SCHEDULED); call("LLEN", ALARM)
-  call("ZCARD", DEAD); call("HLEN", ERRORS); call("HLEN", TRACEBACKS)
+  call("ZCARD", DEAD); call("ZCARD", UNREPORTED); call("HLEN", ERRORS); call("HLEN", TRACEBACKS)
 end
 if any_large then call("HLEN", PAYLOADS); call("HLEN", REFS) end
 local rows, sent_before = {}, {}
@@ -52,38 +52,56 @@ end
 for _, publication in ipairs(publications) do
   local job, header = plan[publication[1]], publication[4]
   if not sent_before[job[7]] then
-    if publication[3] > 0 then redis.pcall("HINCRBY", ns .. "counts", "published\t" .. publication[2], publication[3]) end
+    if publication[3] > 0 then redis.pcall("HINCRBY", COUNTS, "published\t" .. publication[2], publication[3]) end
     if header > 0 then
       pcall(log_events, max_bytes, max_age, ARGV[header + 1], ARGV[header + 2], publication[5] and ARGV[job[3] + 1] or "")
     end
   end
 end
 
-local records, ready, payload_ids, uses, duplicates = {}, {}, {}, {}, {}
+local records, ready, payload_ids, duplicates = {}, {}, {}, {}
+
+-- Returns what goes in the job's record. `id` names the payload, if this is the first job to use it.
+local function store_body(id, ticket, number)
+  local body = ARGV[number + 1]
+  if #body <= INLINE_BYTES then return body end
+  if not payload_ids[number] then
+    payload_ids[number] = id
+    call("HSET", PAYLOADS, id, body)
+  end
+  ticket.p = payload_ids[number]
+  call("HINCRBY", REFS, ticket.p, 1)
+  return ""
+end
 
 local function add(id, ticket, number, due, failure)
-  local body = ARGV[number + 1]
+  local body = store_body(id, ticket, number)
   ticket.t = now
-  if #body > INLINE_BYTES then
-    if not payload_ids[number] then
-      payload_ids[number] = id
-      call("HSET", PAYLOADS, id, body)
-    end
-    ticket.p, body = payload_ids[number], ""
-    uses[ticket.p] = (uses[ticket.p] or 0) + 1
-  end
   if failure then
+    ticket.unjudged = ticket.k == "events" or nil
     note_failure(id, failure[1], failure[2])
-    note(id, ticket, "dead", failure[1])
-    bury(id)
+    bury(id, ticket)
   elseif due > now then
     ticket.r = due
     if join_line(id, ticket) then schedule(id, due) end
   elseif join_line(id, ticket) then
     append(ready, ticket.q, id)
   end
-  records[#records + 1] = id
-  records[#records + 1] = cjson.encode(ticket) .. "\n" .. body
+  if ticket.d and not failure then
+    lock(id, ticket, due)
+    save(id, ticket, body) -- At once, since a later job of this call may be its duplicate.
+  else
+    records[#records + 1] = id
+    records[#records + 1] = cjson.encode(ticket) .. "\n" .. body
+  end
+end
+
+-- A renamed worker's job joins the line that its key already has under another of the worker's names.
+local function follow_rename(ticket)
+  for _, key in ipairs(ticket.aliases or {}) do
+    if call("EXISTS", LINE .. ticket.o) == 0 and call("EXISTS", LINE .. key) == 1 then ticket.o = key end
+  end
+  ticket.aliases = nil
 end
 
 -- Every process offers each cron tick, and the first moves the mark past it.
@@ -97,17 +115,24 @@ for _, job in ipairs(plan) do
   local id, ticket, failure = job[1], job[2], job[6]
   local due = math.max(now + job[4], job[5])
   if ticket.w ~= "" and not sent_before[job[7]] and (not ticket.c or claim_tick(ticket)) then
-    local original = not failure and lock(id, ticket, due)
-    if original then
-      duplicates[#duplicates + 1] = { id, original }
-      note(id, ticket, "deduplicated", original)
+    follow_rename(ticket)
+    local owner, outdated
+    if not failure then owner, outdated = find_original(ticket) end
+    if outdated then
+      local body = store_body(id, ticket, job[3])
+      take_over(owner, outdated, ticket, due)
+      save(owner, ticket, body)
+      note(owner, ticket, "replaced", id)
+      note(id, ticket, "merged", owner)
+    elseif owner then
+      note(id, ticket, "deduplicated", owner)
     else
       add(id, ticket, job[3], due, failure)
     end
+    if owner then duplicates[#duplicates + 1] = { id, owner } end
   end
 end
 if #records > 0 then call("HSET", JOBS, unpack(records)) end
-for payload_id, count in pairs(uses) do call("HSET", REFS, payload_id, count) end
 for queue, queued in pairs(ready) do push("RPUSH", queue, queued) end
 local receipts = {}
 for i, row in ipairs(rows) do receipts[2 * i - 1], receipts[2 * i] = now, row end

@@ -57,9 +57,10 @@ local function bury_stray(queue, entry)
   local number = call("ZCARD", DEAD)
   while call("HEXISTS", JOBS, "garbage-" .. time[1] .. "-" .. number) == 1 do number = number + 1 end
   local id = "garbage-" .. time[1] .. "-" .. number
-  save(id, { q = queue, w = "(unreadable)", k = "garbage", t = now }, entry)
+  local ticket = { q = queue, w = "(unreadable)", k = "garbage", t = now }
+  save(id, ticket, entry)
   note_failure(id, '{"type":"UnreadableJob","message":"The queue held an entry that is no job."}', "")
-  bury(id)
+  bury(id, ticket)
 end
 
 local function park(command, queue, gate, id)

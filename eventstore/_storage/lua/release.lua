@@ -45,7 +45,7 @@ table.sort(ids, function(a, b) return a > b end)
 for _, id in ipairs(ids) do
   local ticket, body = load(id)
   if ticket.u then -- settle.lua has its outcome, which waited for its thread to end.
-    set_aside(id, ticket, ticket.u, ticket.n)
+    set_aside(id, ticket, ticket.u, ticket.n, false, true)
     ticket.u, ticket.n = nil, nil
   else
     cut_off(id, ticket)

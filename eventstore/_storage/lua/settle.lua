@@ -1,8 +1,9 @@
 -- Records what becomes of a held job that did not simply finish, and releases it, in one step.
 -- A grouped job may come apart: the first part keeps the id, and the others are new jobs.
 -- ARGV: lease, job id, the parts, JSON of each part's event ids or "", then their bodies. The parts are a JSON list of
---   [id, "retry" | "dead" | "held" | "keep", delay, failure or false, body number or 0, is compressed,
---    whether its count of attempts starts again, whether its thread still runs]
+--   [id, "retry" | "dead" | "held" | "keep" | "skipped", delay, failure or false, body number or 0, is compressed,
+--    whether its count of attempts starts again, whether its thread still runs, whether its hooks have run,
+--    and false, or for an event whose condition has now said yes, a ticket with its keys]
 -- A job whose thread still runs keeps its slot and its key, and goes to its state when the lease ends.
 -- Returns 1, or 0 if the lease does not hold the job.
 local lease, job_id = LEASE .. ARGV[1], ARGV[2]
@@ -15,6 +16,30 @@ local still_runs = parts[1][8]
 if still_runs and original.u then return 1 end
 original.u, original.n = nil, nil
 if ARGV[4] ~= "" then pcall(add_fate, "split", ARGV[4]) end
+
+-- Retrying would only hold up a job that has the same deduplication key and newer arguments.
+local function newer_request()
+  local id = original.d and original.o and call("LINDEX", LINE .. original.o, 1)
+  local ticket = id and load(id)
+  return ticket and ticket.d == original.d and ticket.args ~= original.args and ticket.by ~= job_id and id
+end
+
+local newer = #parts == 1 and parts[1][2] == "retry" and parts[1][4] and not still_runs and newer_request()
+if newer or parts[1][2] == "skipped" then
+  if newer then note(job_id, original, "retry", parts[1][4][1]) end
+  note(job_id, original, newer and "replaced" or "skipped", newer)
+  forget({ job_id })
+  call("SREM", lease, job_id)
+  return 1
+end
+
+-- Returns whether it has a line to join.
+local function take_keys(id, ticket, keyed)
+  local moves = ticket.o ~= keyed.o
+  if moves then leave_line(id, ticket) end
+  ticket.unjudged, ticket.a, ticket.o = nil, nil, keyed.o
+  return moves
+end
 
 for index, part in ipairs(parts) do
   local id, state, failure, number = part[1], part[2], part[4], part[5]
@@ -36,11 +61,17 @@ for index, part in ipairs(parts) do
     if state ~= "held" then ticket.a = (tonumber(ticket.a) or 0) + 1 end
     note_failure(id, failure[1], failure[2])
   end
-  if state ~= "keep" then note(id, ticket, state, failure and failure[1]) end
+  local is_new = index > 1
+  if part[10] then
+    is_new = take_keys(id, ticket, part[10])
+    note(id, ticket, "accepted")
+  elseif state ~= "keep" and state ~= "dead" then
+    note(id, ticket, state, failure and failure[1])
+  end
   if index == 1 and still_runs then
     ticket.u, ticket.n = state, part[3]
   elseif state ~= "keep" then
-    set_aside(id, ticket, state, part[3], index > 1)
+    set_aside(id, ticket, state, part[3], is_new, part[9])
   end
   save(id, ticket, body)
 end

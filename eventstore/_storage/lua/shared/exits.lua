@@ -18,17 +18,21 @@ local function forget(ids)
     end
   end
   call("HDEL", JOBS, unpack(ids))
-  if call("HDEL", ERRORS, unpack(ids)) > 0 then call("HDEL", TRACEBACKS, unpack(ids)) end
+  if call("HDEL", ERRORS, unpack(ids)) > 0 then
+    call("HDEL", TRACEBACKS, unpack(ids))
+    call("ZREM", UNREPORTED, unpack(ids))
+  end
 end
 
--- `ticket` is for a job that was let in, and so may hold something.
-local function bury(id, ticket)
+-- Every death passes here, once its error is stored. It is `reported` if its hooks have run.
+local function bury(id, ticket, reported)
   call("ZADD", DEAD, now, id)
-  if ticket then
-    leave_gate(id, ticket)
-    unlock(id, ticket)
-    leave_line(id, ticket)
-  end
+  leave_gate(id, ticket)
+  unlock(id, ticket)
+  leave_line(id, ticket)
+  note(id, ticket, "dead", call("HGET", ERRORS, id))
+  redis.pcall("HINCRBY", COUNTS, "died", 1)
+  if not reported then call("ZADD", UNREPORTED, now, id) end
 end
 
 -- It keeps its ordering key, so later jobs with that key wait for it.
@@ -39,7 +43,7 @@ local function hold(id, ticket)
 end
 
 -- Where a job goes after an attempt that did not finish it. One that `is_new` has yet to join its line.
-local function set_aside(id, ticket, state, delay, is_new)
+local function set_aside(id, ticket, state, delay, is_new, reported)
   ticket.s = nil
   if state == "retry" then
     ticket.r = now + delay
@@ -48,7 +52,7 @@ local function set_aside(id, ticket, state, delay, is_new)
   elseif state == "held" then
     hold(id, ticket)
   else
-    bury(id, ticket)
+    bury(id, ticket, reported)
   end
 end
 

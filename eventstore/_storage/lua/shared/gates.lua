@@ -51,12 +51,13 @@ local function read_lock(ticket)
   return string.match(call("HGET", LOCKS, ticket.d) or "", "^(%d+) (.+)$")
 end
 
--- Returns the id of the job that this one duplicates, or nothing if it took the lock.
-local function lock(id, ticket, due)
-  if not ticket.d then return end
+local function lock_owner(ticket)
   local expiry, owner = read_lock(ticket)
-  if owner and tonumber(expiry) > now then return owner end
-  expiry = ticket.f and now + ticket.f or due + DEFAULT_LOCK_MS
+  return owner and tonumber(expiry) > now and owner
+end
+
+local function lock(id, ticket, due)
+  local expiry = ticket.f and now + ticket.f or due + DEFAULT_LOCK_MS
   call("HSET", LOCKS, ticket.d, string.format("%.0f", expiry) .. " " .. id)
 end
 
