@@ -21,6 +21,7 @@ from eventstore._event.definition import (
 from eventstore._event.view import EnvelopeView
 from eventstore._support import json
 from eventstore._support.catalog import Catalog
+from eventstore._support.hiding import NOTES
 from eventstore._support.json import NotJson
 from eventstore._support.lineage import Lineage, current_lineage, identifier, inherit
 from eventstore._support.names import describe, describe_failure, did_you_mean
@@ -139,7 +140,7 @@ class CloudEvent(EnvelopeView, Generic[Data]):
     @property
     def data(self) -> Data:
         if self._data is _UNREAD:
-            value, notes = self.get_data(), self._attributes.get(envelope.NOTES)
+            value, notes = self.get_data(), self._attributes.get(NOTES)
             self._data = (
                 self._guarded(self._definition.payload.load, value, notes) if self._definition else value
             )
@@ -221,7 +222,7 @@ class CloudEvent(EnvelopeView, Generic[Data]):
             raise InvalidEvent(
                 f"{name}: the event has version {version}; this code reads {definition.version}"
             )
-        payload, notes = definition.payload, attributes.get(envelope.NOTES)
+        payload, notes = definition.payload, attributes.get(NOTES)
         current = {"type": definition.type, "dataschema": definition.dataschema}
         if version < definition.version:
             self._fill(attributes | current, self._guarded(self.upcast, self._data, version), notes)
@@ -237,9 +238,9 @@ class CloudEvent(EnvelopeView, Generic[Data]):
     def _fill(self, attributes: envelope.Attributes, data: object, older_notes: str | None = None) -> None:
         text, self._data, notes = self._guarded(self._concrete_definition().payload.dump, data, older_notes)
         if notes:
-            attributes[envelope.NOTES] = notes
+            attributes[NOTES] = notes
         else:
-            attributes.pop(envelope.NOTES, None)
+            attributes.pop(NOTES, None)
         self._attributes, self._wire = attributes, envelope.write(attributes, text)
         envelope.check_size(self._wire, type(self).__name__)
 

@@ -13,6 +13,7 @@ import msgspec
 
 from eventstore._event.json_schema import compile_schema
 from eventstore._support import json
+from eventstore._support.hiding import NOTES
 from eventstore._support.json import NotJson
 from eventstore.errors import ExceedLimitError
 
@@ -39,8 +40,6 @@ _CORE: dict[str, tuple[dict[str, Any], str]] = {
     "dataschema": ({"type": "string", "format": "uri"}, "must be an absolute URI"),
     "datacontenttype": (_TEXT, _TEXT_RULE),
 }
-# The extension that says what a model's JSON leaves unsaid. It belongs to the data, and is no user's to set.
-NOTES = "pydanticnotes"
 OWN_ATTRIBUTES = frozenset({*_CORE, NOTES})
 _EXTENSION_NAME = re.compile("[a-z0-9]+")
 _JSON_MEDIA_TYPE = re.compile(r"[^/]+/([^;]*\+)?json\s*(;.*)?", re.IGNORECASE)

@@ -9,12 +9,12 @@ import msgspec
 from pydantic import BaseModel, RootModel, ValidationError
 from pydantic_core import PydanticSerializationError
 
-from eventstore._event.envelope import NOTES
 from eventstore._event.model_comparison import compare
 from eventstore._event.model_errors import explain
 from eventstore._event.model_notes import SEQUENCES, Notes, dataclass_values, is_dataclass
 from eventstore._event.model_restorer import Restorer
 from eventstore._support import json
+from eventstore._support.hiding import NOTES
 from eventstore._support.json import NotJson
 from eventstore._support.names import describe
 from eventstore._support.text import ascii_json

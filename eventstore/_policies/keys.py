@@ -13,6 +13,7 @@ from eventstore._event.cloud_event import CloudEvent
 from eventstore._storage.records import EVENTS, Ticket
 from eventstore._support import json
 from eventstore._support.durations import milliseconds
+from eventstore._support.hiding import NOTES
 from eventstore._support.lineage import current_lineage
 from eventstore.errors import InvalidArguments
 
@@ -55,7 +56,9 @@ def default_deduplication_key(worker: Any, args: Sequence[Any], kwargs: Mapping[
     """The same work for another organization is no duplicate."""
     if worker._kind == EVENTS:
         event: CloudEvent[Any] = args[0]
-        return [event.type, event.subject, event.get_data(), event.organization_id]
+        # Two patches may differ only in what they leave unset.
+        notes = [event._attributes[NOTES]] if NOTES in event._attributes else []
+        return [event.type, event.subject, event.get_data(), event.organization_id, *notes]
     organization = (current_lineage.get() or {}).get("organizationid")
     given, parameters = worker._signature.bind(*args, **kwargs).arguments, worker._signature.parameters
     # Passing a default is the same job as leaving it out.

@@ -9,6 +9,8 @@ from eventstore._support import json
 # The attribute that marks a masked copy, so that nobody publishes it for the real thing.
 MARK = "hiddenfields"
 MASK = "[hidden]"
+# The attribute that says what a model's JSON leaves unsaid. It may tell of a hidden value.
+NOTES = "pydanticnotes"
 
 
 def joined(*hidden_fields: str) -> str:
@@ -20,6 +22,7 @@ def masked(wire: bytes, hidden_fields: str) -> bytes:
     if not hidden_fields:
         return wire
     members, values = _without(wire, hidden_fields)
+    members.pop(NOTES, None)
     return json.encode({MARK: hidden_fields} | members) if values else wire
 
 

@@ -422,3 +422,26 @@ def test_a_zone_that_is_unknown_or_has_other_rules_keeps_the_instant(zone):
 def test_malformed_notes_are_refused(notes):
     assert "malformed" in refusal(event_class(Patch).from_json, envelope(data={}, pydanticnotes=notes))
     assert "reserved" in refusal(event_class(Patch), {}, extensions={"pydanticnotes": notes})
+
+
+def test_patches_that_differ_in_what_is_unset_are_no_duplicates(unconfigured, event_store):
+    seen, cls = [], event_class(Cat)
+
+    class Recorder(Subscriber):
+        deduplicate = "until_executing"
+
+        def handle_event(self, event):
+            seen.append(event.data.model_fields_set)
+
+    for data in ({}, {"name": "Tom"}, {"name": "Tom"}):
+        Recorder.perform_async(cls(data=data))
+    event_store.drain()
+    assert seen == [set(), {"name"}]
+
+
+def test_the_zone_of_a_hidden_time_is_hidden_too(cli):
+    cls = event_class(create_model("Born", at=datetime), hidden_fields=["at"])
+    EventStore.configure([]).publish(cls(data={"at": TWICE}))
+    shown = cli("log", "--json").output
+    assert "[hidden]" in shown
+    assert "Berlin" not in shown
