@@ -11,7 +11,21 @@ from eventstore._broker.event_loop import run_coroutine
 from eventstore._event.cloud_event import CloudEvent, read_known_event
 from eventstore._storage.records import EVENTS, MESSAGE, Ticket
 from eventstore._support.lineage import current_lineage
-from eventstore.errors import ConfigurationError, InvalidEvent
+from eventstore.errors import ConfigurationError, InvalidArguments, InvalidEvent
+
+# Other options may be for an application's own middleware.
+_IGNORED_OPTIONS = {
+    **dict.fromkeys(("max_retries", "retry"), "Set retries on the class."),
+    **dict.fromkeys(("min_backoff", "max_backoff"), "Define retry_in on the class."),
+    **dict.fromkeys(("retry_when", "throws"), "Set no_retry_on on the class."),
+    **dict.fromkeys(("time_limit", "soft_time_limit"), "Set time_limit on the class, in seconds."),
+    **dict.fromkeys(
+        ("max_age", "expires"), "Let the handler return early if self.job.enqueued_at is too old."
+    ),
+    **dict.fromkeys(("countdown", "eta"), "Use perform_in or perform_at."),
+    "on_retry_exhausted": "Define retries_exhausted on the class.",
+    "acks_late": "Remove it: a job is always acknowledged after it has run.",
+}
 
 
 class Runnable(Protocol):
@@ -65,6 +79,8 @@ class JobActor(dramatiq.Actor[..., None]):
     def message_with_options(
         self, *, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None, **options: Any
     ) -> dramatiq.Message[None]:
+        for name in _IGNORED_OPTIONS.keys() & options.keys():
+            raise InvalidArguments(f"{self.actor_name} would ignore {name}. {_IGNORED_OPTIONS[name]}")
         if self._ticket.kind == EVENTS:
             if len(args) != 1 or kwargs or not isinstance(event := args[0], CloudEvent):
                 raise InvalidEvent(f"{self.actor_name} is a Subscriber, so its one argument is an event.")

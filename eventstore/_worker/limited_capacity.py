@@ -21,6 +21,7 @@ class LimitedCapacityWorker(ApplicationWorker):
     max_running_jobs: Any
 
     _handler_name: ClassVar[str] = "perform_work"
+    _hooks = ("perform_work", "remaining_work_count", "max_running_jobs")
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         for name, instead in (

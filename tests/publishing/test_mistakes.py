@@ -21,6 +21,7 @@ from eventstore import (
     InvalidEvent,
     InvalidSchema,
     InvalidSubscriber,
+    LimitedCapacityWorker,
     Subscriber,
 )
 
@@ -80,6 +81,8 @@ def test_a_mixin_a_class_keyword_and_an_override_are_checked_too():
         type("Mailer", (ApplicationWorker,), {}, max_retries=3)
     with pytest.raises(ConfigurationError, match='"handle_event"'):
         type("Louder", (worker(Subscriber),), {"handle_events": method})
+    with pytest.raises(ConfigurationError, match='"perform_work"'):
+        type("Sweeper", (LimitedCapacityWorker,), {"preform_work": method})
     with pytest.raises(InvalidSubscriber, match='"register"'):
         type("Group", (BaseSubscriptions,), {"regsiter": method})
 
@@ -94,6 +97,12 @@ def test_what_is_assigned_later_is_refused_at_configure(unconfigured):
 def test_another_systems_option_in_a_call_gets_the_fix(unconfigured, event_store):
     with pytest.raises(InvalidArguments, match="Use perform_in"):
         worker().perform_async(countdown=5)
+
+
+@pytest.mark.parametrize("option", ["max_retries", "time_limit", "max_age", "expires", "acks_late"])
+def test_an_option_that_the_actor_would_ignore_is_refused(unconfigured, event_store, option):
+    with pytest.raises(InvalidArguments, match=f"would ignore {option}"):
+        worker().actor.send_with_options(**{option: 1})
 
 
 def test_a_workers_own_names_are_left_alone():
