@@ -144,6 +144,10 @@ class Backend:
             )
         return None
 
+    def keys_in_inbox(self, keys: Sequence[str]) -> set[str]:
+        """Those whose records have committed. Raises `DatabaseTrouble` or `MissingTable`."""
+        return set()
+
     def write_position(self) -> str | None:
         """The primary's, for `Ticket.write_position`. It may block, and must not raise: None is unknown.
 

@@ -13,6 +13,7 @@ from eventstore._outbox.inbox import Pruning
 from eventstore.contrib.django._connections import is_on_a_loop
 from eventstore.contrib.django._from_a_loop import around_the_loop, on_the_query_thread, watch_connections
 from eventstore.contrib.django._inbox import InboxScope
+from eventstore.contrib.django._inbox_lookup import keys_in_inbox
 from eventstore.contrib.django._outbox_table import OutboxTable
 from eventstore.contrib.django._replica import Reads
 from eventstore.contrib.django._setting import Aliases, require_alias
@@ -57,6 +58,9 @@ class DjangoBackend(Backend):
         if worker.retired:
             return None
         return InboxScope(self._aliases.primary, self._pruning) if worker.inbox else self._reads
+
+    def keys_in_inbox(self, keys: Sequence[str]) -> set[str]:
+        return keys_in_inbox(self._aliases.primary, keys)
 
     def write_position(self) -> str | None:
         return self._reads.write_position() if self._reads else None

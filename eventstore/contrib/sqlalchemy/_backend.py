@@ -13,6 +13,7 @@ from eventstore.contrib.sqlalchemy._consistency import Consistency
 from eventstore.contrib.sqlalchemy._contained import Contained
 from eventstore.contrib.sqlalchemy._engines import Engines
 from eventstore.contrib.sqlalchemy._inbox import InboxScope
+from eventstore.contrib.sqlalchemy._inbox_lookup import keys_in_inbox
 from eventstore.contrib.sqlalchemy._outbox_table import OutboxTable
 
 
@@ -35,6 +36,9 @@ class SqlAlchemyBackend(Backend):
         # Made now, so that a missing driver is an error at start-up.
         self.primary.asynchronous() if worker._is_async() else self.primary.sync()
         return Contained(InboxScope(self.primary, self._pruning))
+
+    def keys_in_inbox(self, keys: Sequence[str]) -> set[str]:
+        return keys_in_inbox(self.primary, keys)
 
     def write_position(self) -> str | None:
         return self._consistency.write_position()
