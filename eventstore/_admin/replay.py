@@ -3,6 +3,7 @@
 import time
 import weakref
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from tempfile import SpooledTemporaryFile
@@ -12,14 +13,16 @@ import msgspec
 
 from eventstore._admin.event_types import types_named
 from eventstore._admin.log import EventLog, Filter
-from eventstore._admin.switches import worker_named
+from eventstore._admin.replay_turns import Identity, Turns
+from eventstore._admin.switches import gate_of, worker_named
 from eventstore._dispatch.fan_out import jobs_for_replay
 from eventstore._event.cloud_event import CloudEvent, read_known_event
 from eventstore._event_store import current_store
-from eventstore._storage.ids import assign_ids, new_id_stem
+from eventstore._storage.ids import assign_ids
 from eventstore._storage.link import RedisTrouble
 from eventstore._support import json
-from eventstore.errors import ConfigurationError, InvalidEvent
+from eventstore._support.text import counted
+from eventstore.errors import ConfigurationError, EventStoreError, InvalidEvent
 
 _BATCHES_A_SECOND = 20
 _MOST_AT_ONCE = 200
@@ -27,17 +30,32 @@ _MOST_BYTES_IN_MEMORY = 64_000_000
 
 
 class Counts(msgspec.Struct):
-    """`events` is the sum of the others."""
-
     events: int = 0
     replayed: int = 0
     skipped: int = 0  # By the subscription's condition.
     unreadable: int = 0
+    in_inbox: int = 0
+    # Those that have an unfinished job. They count as replayed too, unless they are left to that job.
+    pending: int = 0
 
 
 class Logged(NamedTuple):
-    ms: int
+    line: int  # Of the copy.
     event: CloudEvent[Any]
+
+
+class _Order:
+    """Counts the events whose pending jobs are ahead of where the replay would put older ones."""
+
+    def __init__(self) -> None:
+        self.overtaking = 0
+        self._queued: set[str] = set()
+
+    def add(self, ordering_key: str | None, *, is_pending: bool) -> None:
+        if is_pending:
+            self.overtaking += ordering_key in self._queued
+        elif ordering_key:
+            self._queued.add(ordering_key)
 
 
 class Replay:
@@ -49,6 +67,7 @@ class Replay:
         wanted: Filter,
         *,
         force: bool = False,
+        skip: int = 0,
         warn: Callable[[str], None] = lambda text: None,
     ) -> None:
         self._store = current_store()
@@ -60,6 +79,11 @@ class Replay:
         }
         if not self._subscriptions:
             raise ConfigurationError(f"{self.worker} subscribes to no event, so there is nothing to replay.")
+        self._class = next(iter(self._subscriptions.values())).worker
+        self.has_inbox, self.switch = bool(self._class.inbox), gate_of(self.worker).state
+        if self._class.retired or self.switch == "drop":
+            why = "retired" if self._class.retired else f"dropped until `eventstore resume {self.worker}`"
+            raise ConfigurationError(f"{self.worker} is {why}, so it would discard what is replayed.")
         for name in wanted.types:
             if types_named([name]).isdisjoint(self._subscriptions):
                 taken = ", ".join(self._subscriptions)
@@ -69,26 +93,18 @@ class Replay:
         if self.log.unreachable:
             raise RedisTrouble(f"{' '.join(self.log.unreachable.values())} Nothing was replayed.")
         self.first_problem: str | None = None
-        self.last_sent: Logged | None = None
-        self.done = Counts()
-        self._forced_by = new_id_stem() if force else None
+        self.replayed = 0
+        self._force = force
+        self._skip = skip
+        self._next_line = skip
+        self._times: list[int] = []
         self._copy = SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._copy.close)
         for record in self.log.records():
-            self._copy.write(b"%d\t%b\t%b\n" % (record.entry.ms, json.encode(record.id), record.wire or b""))
-
-    def count(self) -> Counts:
-        """What `run` would do. It runs the condition, but reports none of its errors."""
-        counts = Counts()
-        for _, event in self._events(counts):
-            when = self._subscriptions[event.type].when
-            try:
-                accepted = when is None or bool(when(event))
-            except Exception:
-                accepted = True  # Its job goes to the dead set, as in a publish.
-            counts.replayed += accepted
-            counts.skipped += not accepted
-        return counts
+            self._times.append(record.entry.ms)
+            self._copy.write(b"%b\t%b\n" % (json.encode(record.id), record.wire or b""))
+        self._turn_by_line: dict[int, str | None] = {}
+        self.counts = self._plan()
 
     def run(
         self,
@@ -96,15 +112,18 @@ class Replay:
         clock: Callable[[], float] = time.monotonic,
         sleep: Callable[[float], None] = time.sleep,
     ) -> Iterator[int]:
-        """Works as it is iterated, and yields how many jobs each step queued."""
-        events, next_at = self._events(self.done), clock()
+        """Queues no more than was counted, as it is iterated. Yields how many jobs each step had."""
+        events, next_at = (
+            (each for each in self._events(Counts()) if each.line in self._turn_by_line),
+            clock(),
+        )
         size = max(min(int(per_second / _BATCHES_A_SECOND), _MOST_AT_ONCE), 1)
         while batch := list(islice(events, size)):
             jobs = [
                 job
-                for _, event in batch
+                for line, event in batch
                 for job in jobs_for_replay(
-                    self._store, self._subscriptions[event.type], event, self._forced_by
+                    self._store, self._subscriptions[event.type], event, self._turn_by_line[line]
                 )
             ]
             if jobs:
@@ -113,20 +132,65 @@ class Replay:
                 next_at = clock() + len(jobs) / per_second
                 assign_ids(jobs)
                 self._store._courier.send(jobs)
-                self.last_sent = batch[-1]
-            self.done.replayed += len(jobs)
-            self.done.skipped += len(batch) - len(jobs)
+            self._next_line = batch[-1].line + 1
+            self.replayed += len(jobs)
             yield len(jobs)
+
+    def rest(self) -> tuple[int, int] | None:
+        """The time of the first event that has not been given, and how many of that time come before it."""
+        if self._next_line >= len(self._times):
+            return None
+        ms = self._times[self._next_line]
+        return ms, self._next_line - self._times.index(ms)
+
+    def _plan(self) -> Counts:
+        """Settled now, so that a job which finishes while the operator is asked is not run again."""
+        counts, turns = Counts(), Turns(self._class, self._store._backend, force=self._force)
+        accepted, given, order = self._accepted(counts), set[Identity](), _Order()
+        while batch := list(islice(accepted, _MOST_AT_ONCE)):
+            found = turns.of([identity for _, identity, _ in batch])
+            for line, identity, ordering_key in batch:
+                turn = found.get(identity)
+                if turn is None or identity in given:
+                    counts.in_inbox += 1
+                    continue
+                if self.has_inbox:
+                    given.add(identity)
+                counts.pending += turn.is_pending
+                order.add(ordering_key, is_pending=turn.is_pending)
+                if self.has_inbox or not (turn.is_pending and self._force):
+                    self._turn_by_line[line] = turn.forced_by
+        if self._force and order.overtaking:
+            raise EventStoreError(
+                f"{self.worker} has unfinished jobs for {counted(order.overtaking, 'event')}, which would "
+                "run before older events of the same ordering_key. Nothing was replayed. Let them finish "
+                "before you empty what it builds. Or, if the replay covers all of its jobs, discard them "
+                f"first with `eventstore jobs remove {self.worker}`."
+            )
+        counts.replayed = len(self._turn_by_line)
+        return counts
+
+    def _accepted(self, counts: Counts) -> Iterator[tuple[int, Identity, str | None]]:
+        """With each one's ordering key. It runs the condition, but reports none of its errors."""
+        ticket = self._store._ticket_for(self._class)
+        for line, event in self._events(counts):
+            when, ordering_key = self._subscriptions[event.type].when, None
+            with suppress(Exception):  # Its job goes to the dead set, as in a publish.
+                if when is not None and not when(event):
+                    counts.skipped += 1
+                    continue
+                ordering_key = self._class._keyed(ticket, (event,), {}).ordering_key
+            yield line, Identity(event.source, event.id), ordering_key
 
     def _events(self, counts: Counts) -> Iterator[Logged]:
         self._copy.seek(0)
-        for line in self._copy:
-            ms, id, wire = line[:-1].split(b"\t", 2)
+        for line, text in islice(enumerate(self._copy), self._skip, None):
+            id, wire = text[:-1].split(b"\t", 1)
             counts.events += 1
             try:
                 if not wire:
                     raise InvalidEvent("It was too large for the log to keep.")
-                yield Logged(int(ms), read_known_event(wire))
+                yield Logged(line, read_known_event(wire))
             except Exception as error:
                 counts.unreadable += 1
                 # Any other error is the application's, and may quote the payload.

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from sqlalchemy import create_engine
 
 from eventstore import EventStore, PublishError
@@ -63,19 +64,20 @@ def test_events_that_leave_the_log_after_the_count_are_still_replayed(cli, redis
     EventStore.publish_group([Ping(data={"n": n}) for n in range(3)])
     cli("jobs", "remove", "a")
     replay = Replay("a", Filter())
-    assert replay.count().replayed == 3
+    assert replay.counts.replayed == 3
     redis_server.client.delete("eventstore:log")
     assert sum(replay.run(1_000_000)) == 3
     run_jobs()
     assert seen == [("a", 0), ("a", 1), ("a", 2)]
 
 
-def test_a_replay_that_is_cut_off_says_where_to_go_on_from(cli, redis_server, monkeypatch):
+@pytest.mark.parametrize("groups", [[[0], [1], [2]], [[0], [1, 2, 3]]])
+def test_a_replay_that_is_cut_off_says_where_to_go_on_from(cli, redis_server, monkeypatch, groups):
     Ping, seen = event_class(), []
     configure((recorder("a", seen), Ping))
-    for n in range(3):
+    for group in groups:
         next_millisecond(redis_server)
-        EventStore.publish(Ping(data={"n": n}))
+        EventStore.publish_group([Ping(data={"n": n}) for n in group])
     cli("jobs", "remove", "a")
     courier = type(current_store()._courier)
     send, sent = courier.send, []
@@ -88,10 +90,10 @@ def test_a_replay_that_is_cut_off_says_where_to_go_on_from(cli, redis_server, mo
 
     monkeypatch.setattr(courier, "send", fail_once)
     error = cli("replay", "--to", "a", "--yes", "--rate", 39, exits=1).stderr
-    assert "Redis is away.\nReplayed 2 of 3 events" in error
-    cli("replay", "--to", "a", "--yes", *error.split()[-2:])
+    assert "Redis is away.\nReplayed 2 of" in error
+    cli("replay", "--to", "a", "--yes", *error.partition(" use ")[2].split())
     run_jobs()
-    assert [n for _, n in seen] == [0, 1, 1, 2]
+    assert [n for _, n in seen] == [n for group in groups for n in group]
 
 
 def test_an_inbox_skips_what_it_has_seen_unless_forced(cli, tmp_path):
