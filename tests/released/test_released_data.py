@@ -105,3 +105,11 @@ def test_the_log_and_the_dead_set_tell_what_happened(shop):
     assert (dead["app.Doomed"]["args"], dead["app.Doomed"]["error_message"]) == ([7], "No such account")
     assert dead["app.Receipt"]["events"][0]["data"]["card"] == "[hidden]"
     assert "is_domestic" in dead["app.Choosy"]["traceback"]
+
+
+def test_a_hidden_value_that_was_stored_in_an_error_is_not_shown(shop):
+    for command in (["dead", "show", "--all"], ["explain", "charged"]):
+        shown = shop.cli(*command).stdout
+        assert "PermanentError" in shown
+        assert "CARD" not in shown
+    assert ask(shop, "dead", "list", "--error", "CARD%204111") == []
