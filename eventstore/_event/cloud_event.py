@@ -23,7 +23,7 @@ from eventstore._support import json
 from eventstore._support.catalog import Catalog
 from eventstore._support.hiding import NOTES
 from eventstore._support.json import NotJson
-from eventstore._support.lineage import Lineage, current_lineage, identifier, inherit
+from eventstore._support.lineage import Lineage, current_lineage, identifier, inherit, is_anonymous
 from eventstore._support.names import describe, describe_failure, did_you_mean
 from eventstore.errors import EventStoreError, ExceedLimitError, InvalidEvent
 
@@ -79,7 +79,9 @@ class CloudEvent(EnvelopeView, Generic[Data]):
                 given[name] = value
         if extensions:
             given |= self._checked_extensions(extensions)
-        if current_user is not None:
+        if current_user is not None and is_anonymous(current_user):
+            given.setdefault("authtype", "unauthenticated")  # So it takes no user from the context either.
+        elif current_user is not None:
             given["authid"] = self._id_of(current_user, "current_user")
             given.setdefault("authtype", "app_user")
         if organization is not None:

@@ -4,7 +4,11 @@ import pytest
 from starlette.authentication import UnauthenticatedUser
 
 import eventstore
-from eventstore import ApplicationWorker, ConfigurationError, EventStore
+from eventstore import ApplicationWorker, CloudEvent, ConfigurationError, EventStore
+
+
+class Visited(CloudEvent):
+    event_category, event_type, data_schema = "site", "visited", {"type": "object"}
 
 
 @pytest.mark.parametrize("level", ["always", "sticky", "delayed"])
@@ -24,3 +28,4 @@ def test_an_anonymous_user_is_no_user(nobody):
         with eventstore.context(current_user=nobody) as inner:
             assert (inner.user_id, inner.organization_id) == (None, "1")
         assert eventstore.current_context().user_id == "7"
+        assert Visited(data={}, current_user=nobody).get_extension("authid") is None
