@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Servers that scripts/ensure-servers installs from conda-forge land here.
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: demo test lint bench chaos check-install servers
+.PHONY: demo test lint docs bench chaos check-install servers
 
 demo: .venv/installed
 	$(BIN)/eventstore demo
@@ -11,11 +11,15 @@ demo: .venv/installed
 test: .venv/installed servers
 	$(BIN)/pytest -n 3
 
-lint: .venv/installed
+lint: .venv/installed docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Builds the manual into site/. A broken link or anchor fails it.
+docs: .venv/installed
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 bench: benchmarks/.venv/installed servers
 	benchmarks/.venv/bin/python -m benchmarks $(ARGS)

@@ -10,7 +10,7 @@ from benchmarks.sections import SECTIONS
 from benchmarks.tables import section_table
 from benchmarks.targets import target_table
 
-_PAGE = ROOT / "docs" / "performance.md"
+_PAGE = ROOT / "docs/reference/performance.md"
 _BEGIN, _END = "<!-- Written by `python -m benchmarks.report`, from here. -->", "<!-- To here. -->"
 
 
@@ -18,7 +18,7 @@ _BEGIN, _END = "<!-- Written by `python -m benchmarks.report`, from here. -->", 
 @click.option("--samples", "path", type=click.Path(exists=True, path_type=Path), default=samples.PATH)
 @click.option("--draft", type=click.Path(file_okay=False, path_type=Path), help="Write here, not in docs.")
 def main(path, draft):
-    """Write the saved samples into docs/performance.md, and draw docs/performance.svg."""
+    """Write the saved samples into docs/reference/performance.md, and draw docs/reference/performance.svg."""
     saved = samples.load(path)
     sections = {name: saved[name] for name in SECTIONS if name in saved}
     unfit = [name for name, each in sections.items() if each.scale != 1 or len(set(each.runs.values())) > 1]

@@ -1,4 +1,4 @@
-"""Follows docs/tutorial.md from top to bottom, on a machine with no Redis.
+"""Follows docs/start/tutorial.md from top to bottom, on a machine with no Redis.
 
 A `console` block is a command and its output. A `text` block is what `eventstore dev` prints next.
 """
@@ -36,7 +36,7 @@ def test_the_tutorial_works_as_written(project):
     (tools / "ls").symlink_to(shutil.which("ls"))
     del project.env["EVENTSTORE_APP"], project.env["EVENTSTORE_URL"]
     project.env["PATH"] = f"{BIN}:{tools}"
-    page = (ROOT / "docs" / "tutorial.md").read_text()
+    page = (ROOT / "docs/start/tutorial.md").read_text()
     logged = ""
 
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```$", page, re.MULTILINE | re.DOTALL):

@@ -10,7 +10,7 @@ from tests.catalog.documents import accepts, check
 from tests.support.doc_pages import ROOT, blocks, lay_out
 from tests.support.projects import Project
 
-PAGE = ROOT / "docs" / "catalog.md"
+PAGE = ROOT / "docs/integrations/catalog.md"
 
 
 def test_the_reference_application_is_described_with_no_finding(tmp_path):

@@ -1,4 +1,4 @@
-"""The command, and the app mounted as docs/dashboard.md shows."""
+"""The command, and the app mounted as docs/operate/dashboard.md shows."""
 
 import os
 import re
@@ -91,7 +91,7 @@ def test_mounted_in_fastapi_every_link_keeps_the_prefix(shop, open_client, link)
 
 def test_in_fastapi_the_check_sees_the_applications_session(no_app, open_client):
     example, session = {}, {}
-    exec(blocks(ROOT / "docs/dashboard.md", "python")[0], example)
+    exec(blocks(ROOT / "docs/operate/dashboard.md", "python")[0], example)
 
     async def with_session(scope, receive, send):
         await example["app"](scope | {"session": session}, receive, send)
@@ -141,6 +141,6 @@ with serving(application, "127.0.0.1", 0, authenticated=False) as address:
 def test_beside_django_only_staff_get_in(project):
     project.write(SOURCE)
     project.write(DJANGO_SETTINGS, "mysite/settings.py")
-    project.write(blocks(ROOT / "docs/dashboard.md", "py")[0], "mysite/asgi.py")
+    project.write(blocks(ROOT / "docs/operate/dashboard.md", "py")[0], "mysite/asgi.py")
     answers = project.run("python", "-c", DJANGO_VISITS).stdout.splitlines()
     assert answers == ["403 False", "403 False", "200 True", "404 False"]

@@ -155,5 +155,5 @@ def test_the_plain_command_needs_settings(site):
 
 
 def test_the_examples_in_the_docs(project):
-    lay_out(ROOT / "docs/django.md", project)
+    lay_out(ROOT / "docs/integrations/django.md", project)
     assert "2 passed" in project.run("python", "-m", "pytest", "-q", "-p", "no:cacheprovider").stdout

@@ -52,7 +52,9 @@ def test_tls_checks_the_server_and_presents_a_client_certificate(tmp_path):
 
 
 def test_the_documented_acl_user_can_do_everything(tmp_path, unconfigured):
-    [rule] = [block for block in blocks(ROOT / "docs/redis.md", "text") if block.startswith("ACL SETUSER")]
+    [rule] = [
+        block for block in blocks(ROOT / "docs/operate/redis.md", "text") if block.startswith("ACL SETUSER")
+    ]
     with RedisServer(tcp=True, requirepass="other") as server:
         server.client.execute_command(*rule.replace(">PASSWORD", ">hunter2/@").split())
         with rigged(tmp_path, f"redis://eventstore:hunter2%2F%40@127.0.0.1:{server.port}/3") as rig:

@@ -94,7 +94,7 @@ def test_only_post_is_served(app):
 
 
 def test_a_batch_is_checked_whole_and_each_bad_event_is_named(app, redis_server):
-    [shown] = map(json.loads, blocks(ROOT / "docs" / "http.md", "json"))
+    [shown] = map(json.loads, blocks(ROOT / "docs/integrations/http.md", "json"))
     assert json.loads(app.post([envelope(), envelope(data={})], BATCH).text) == shown
 
     response = app.post([envelope(), envelope(type="other"), envelope(), 5], BATCH)

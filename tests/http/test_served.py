@@ -22,7 +22,7 @@ ShipOrderWorker.handle_event = lambda self, event: record(
 
 @pytest.fixture
 def serve(project):
-    lay_out(ROOT / "docs" / "http.md", project)
+    lay_out(ROOT / "docs/integrations/http.md", project)
     project.write((project.folder / "app.py").read_text() + RECORDING)
     project.write(DJANGO_SETTINGS, "settings.py")
     project.env |= {"EVENT_TOKENS": "first second", "DJANGO_SETTINGS_MODULE": "settings"}

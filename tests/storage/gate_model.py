@@ -1,4 +1,4 @@
-"""What docs/workers.md promises of limits, switches, ordering and deduplication, with no Redis in it."""
+"""What the manual promises of limits, switches, ordering and deduplication, with no Redis in it."""
 
 from collections import defaultdict
 from dataclasses import dataclass
