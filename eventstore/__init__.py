@@ -25,33 +25,31 @@ from eventstore.errors import (
 )
 
 if TYPE_CHECKING:
-    from eventstore._context import Context, context, current_context
-    from eventstore._dispatch.registry import BaseSubscriptions
-    from eventstore._event.cloud_event import CloudEvent, Data, Event
-    from eventstore._event_store import EventStore
-    from eventstore._store import Store
-    from eventstore._worker.application_worker import ApplicationWorker
-    from eventstore._worker.cron import CronjobWorker
-    from eventstore._worker.job import Job
-    from eventstore._worker.limited_capacity import LimitedCapacityWorker
-    from eventstore._worker.subscriber import Subscriber
+    from eventstore._app.context import Context, context, current_context
+    from eventstore._app.event_store import EventStore, Store
+    from eventstore._app.limited_capacity import LimitedCapacityWorker
+    from eventstore._app.registry import BaseSubscriptions
+    from eventstore._app.subscriber import Subscriber
+    from eventstore._app.workers import ApplicationWorker, CronjobWorker
+    from eventstore._events.cloud_event import CloudEvent, Data, Event
+    from eventstore._jobs.job import Job
 else:
     # Loaded on first use, so that the pytest plugin brings neither Dramatiq nor Redis into a suite.
     _HOMES = {
-        "ApplicationWorker": "_worker.application_worker",
-        "BaseSubscriptions": "_dispatch.registry",
-        "CloudEvent": "_event.cloud_event",
-        "Context": "_context",
-        "CronjobWorker": "_worker.cron",
-        "Data": "_event.cloud_event",
-        "Event": "_event.cloud_event",
-        "EventStore": "_event_store",
-        "Job": "_worker.job",
-        "LimitedCapacityWorker": "_worker.limited_capacity",
-        "Store": "_store",
-        "Subscriber": "_worker.subscriber",
-        "context": "_context",
-        "current_context": "_context",
+        "ApplicationWorker": "_app.workers",
+        "BaseSubscriptions": "_app.registry",
+        "CloudEvent": "_events.cloud_event",
+        "Context": "_app.context",
+        "CronjobWorker": "_app.workers",
+        "Data": "_events.cloud_event",
+        "Event": "_events.cloud_event",
+        "EventStore": "_app.event_store",
+        "Job": "_jobs.job",
+        "LimitedCapacityWorker": "_app.limited_capacity",
+        "Store": "_app.event_store",
+        "Subscriber": "_app.subscriber",
+        "context": "_app.context",
+        "current_context": "_app.context",
     }
 
     def __getattr__(name: str) -> object:
@@ -95,7 +93,7 @@ __all__ = [
 ]
 
 # Ahead of `configure`, since it may be a publish inside a transaction that first imports the app.
-_after_import("sqlalchemy", lambda _: import_module("eventstore.contrib.sqlalchemy._activity"))
+_after_import("sqlalchemy", lambda _: import_module("eventstore._sql.sqlalchemy.activity"))
 _after_import(
     "anyio.to_thread", lambda it: import_module("eventstore._support.owners").join_request_threads(it)
 )

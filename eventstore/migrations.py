@@ -1,7 +1,7 @@
 """The upgrade chores as functions, for a Django or Alembic migration. Both are safe to repeat."""
 
-from eventstore._admin import chores as _chores
-from eventstore._admin.chores import ChoreResult
+from eventstore._admin import maintenance as _chores
+from eventstore._admin.maintenance import ChoreResult
 
 __all__ = ["ChoreResult", "migrate_queue", "remove_jobs"]
 

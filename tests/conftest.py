@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from eventstore._cli import main
-from eventstore._storage.link import Link
+from eventstore._redis.connection import Connection
 from tests.support import isolation
 from tests.support.postgres import PostgresReplica, PostgresServer
 from tests.support.projects import Project
@@ -76,7 +76,7 @@ def unconfigured(request, tmp_path, _own_classes_only):
 
 @pytest.fixture
 def link(redis_server):
-    link = Link.to_url(lambda: redis_server.url, "eventstore")
+    link = Connection.to_url(lambda: redis_server.url, "eventstore")
     yield link
     link.close()
 

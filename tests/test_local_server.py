@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import redis
 
-from eventstore._runtime.local_server import claim_project, local_server
+from eventstore._supervisor.local_server import claim_project, local_server
 from eventstore.errors import EventStoreError
 from tests.support.waiting import wait_for
 

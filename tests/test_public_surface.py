@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 import eventstore
-from eventstore._worker.enqueuer import Enqueuer
+from eventstore._app.enqueuer import Enqueuer
 from eventstore.testing._expectations import EventExpectation, JobExpectation
 
 LIST = Path(__file__).with_name("public_surface.txt")

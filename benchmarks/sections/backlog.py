@@ -7,10 +7,10 @@ import psutil
 from msgspec.structs import replace
 
 from benchmarks.harness import percentile, require, section
-from eventstore._storage.dead_set import DeadSet
-from eventstore._storage.in_memory import advance_clock
-from eventstore._storage.records import Part
+from eventstore._redis.dead_set import DeadSet
+from eventstore._redis.in_memory import advance_clock
 from tests.storage.kit import FAILURE, HOUR, add, job, keys, link_to, open_lease, take
+from tests.support.kit import nack, share
 
 _DELAYED = "benchmarks.apps.delayed"
 _BODY = b"x" * 600
@@ -44,7 +44,7 @@ def chores(bench):
     with bench.trial() as trial, closing(link_to(bench.server)) as link:
         jobs = [job(_BODY) for _ in range(count)]
         for each in jobs[::2]:
-            each.ticket = replace(each.ticket, worker="Doomed")
+            each.header = replace(each.header, worker="Doomed")
         add(link, *jobs)
         for chore in (("queues", "migrate", "default", "new"), ("jobs", "remove", "Doomed")):
             with bench.slow_log() as slowest:
@@ -72,7 +72,7 @@ def stalls(bench):
         require(_take_all(lease) == count, "not every orphan came back")
         yield "Orphaned", _SLOWEST, slowest()
         for id in ids:
-            lease.settle(id, [Part("dead", 0, FAILURE)])
+            nack(lease, id, [share("dead", 0, FAILURE)])
         dead = DeadSet(link)
         require(sum(map(len, dead.pages())) == count, "not every dead job was listed")
         dead.act("retry", ids[::2])

@@ -4,10 +4,10 @@ import inspect
 from typing import Any
 
 from eventstore._admin.asyncapi_schemas import Node, add_schema, free_key
+from eventstore._admin.compatibility.schema_documents import in_stable_order
 from eventstore._admin.event_map import EventMap, MapEvent, event_classes
-from eventstore._compatibility.schema_documents import in_stable_order
-from eventstore._event.cloud_event import CloudEvent
-from eventstore._event.json_schema import JsonSchemaPayload
+from eventstore._events.cloud_event import CloudEvent, definition_of
+from eventstore._events.json_schema import JsonSchemaPayload
 
 _ENVELOPE = {
     "type": "object",
@@ -78,7 +78,7 @@ def _operation(action: str, key: str, title: str, context: str) -> Node:
 
 
 def _message(event: MapEvent, cls: type[CloudEvent[Any]], schemas: Node) -> Node:
-    definition = cls._concrete_definition()
+    definition = definition_of(cls)
     own = {
         "type": "object",
         "required": ["data"],
@@ -101,7 +101,7 @@ def _message(event: MapEvent, cls: type[CloudEvent[Any]], schemas: Node) -> Node
 def _data_schema(payload: Any) -> Any:
     if isinstance(payload, JsonSchemaPayload):
         return in_stable_order(payload.schema)
-    from eventstore._compatibility.model_schemas import model_schema
+    from eventstore._admin.compatibility.model_schemas import model_schema
 
     # What a model reads covers what it writes, so this is true for publishers and subscribers alike.
     return model_schema(payload, "validation")

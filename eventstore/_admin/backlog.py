@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from eventstore._admin.servers import servers
-from eventstore._storage.backlog import State, read_jobs
-from eventstore._storage.reading import StoredJob
+from eventstore._jobs.records import StoredJob
+from eventstore._redis.backlog import State, read_jobs
 
 
 class BacklogJob(NamedTuple):
@@ -19,6 +19,6 @@ def backlog() -> Iterator[BacklogJob]:
 
     A job that is stored throughout comes at least once, and twice only if Redis resizes its table meanwhile.
     """
-    for shard, link in servers().items():
-        for state, job in read_jobs(link):
+    for shard, connection in servers().items():
+        for state, job in read_jobs(connection):
             yield BacklogJob(shard, state, job)

@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from eventstore._admin.servers import declared_queues, servers
+from eventstore._app.app import current_app
 from eventstore._config.settings import NoApp
-from eventstore._event_store import current_store
-from eventstore._storage.counts import Amounts, Counts, Labels, read_counts
-from eventstore._storage.held import HeldCount, held_counts
-from eventstore._storage.link import RedisTrouble
-from eventstore._storage.overview import Overview, QueueCount, overview
-from eventstore._telemetry.tally import BUCKETS
-from eventstore._telemetry.targets import TARGETS
+from eventstore._jobs.counts import BUCKETS, TARGETS, Amounts, Labels
+from eventstore._redis.connection import RedisTrouble
+from eventstore._redis.counts import Counts, read_counts
+from eventstore._redis.held import HeldCount, held_counts
+from eventstore._redis.overview import Overview, QueueCount, overview
 from eventstore.errors import ConfigurationError
 
 try:
@@ -52,9 +51,9 @@ class EventStoreCollector(Collector):
 
     def collect(self) -> Iterable[Metric]:
         shards, unreachable = {}, {}
-        for name, link in servers().items():
+        for name, connection in servers().items():
             try:
-                shards[name] = _Shard(read_counts(link), overview(link), held_counts(link))
+                shards[name] = _Shard(read_counts(connection), overview(connection), held_counts(connection))
             except RedisTrouble as trouble:
                 unreachable[name] = str(trouble)
         self._unreachable = unreachable
@@ -65,13 +64,13 @@ class EventStoreCollector(Collector):
 def _add_what_is_declared(shards: Mapping[str, _Shard]) -> None:
     """A series that starts at zero lets Prometheus see its first rise."""
     try:
-        store = current_store()
+        app = current_app()
     except NoApp:
         return
-    for worker, ticket in list(store._tickets.items()):
-        shard = shards.get(store._router.shard_of(ticket))
+    for worker, header in [(spec.cls, spec.header) for spec in app.workers.values()]:
+        shard = shards.get(app.router.shard_of(header))
         if shard and not worker.retired:
-            labels = Labels(ticket.worker, ticket.queue, worker.urgency, worker.feature_category or "")
+            labels = Labels(header.worker, header.queue, worker.urgency, worker.feature_category or "")
             shard.counts.jobs.setdefault(labels, {})
     for shard in shards.values():
         empty = declared_queues() - {queue.name for queue in shard.overview.queues}

@@ -8,19 +8,20 @@ from heapq import merge
 from itertools import chain, repeat
 from typing import Any, Literal
 
-import dramatiq
 import msgspec
 
 from eventstore._admin.servers import servers
 from eventstore._admin.showing import hides_values, moment, shown, withheld
+from eventstore._app.app import current_app
 from eventstore._config.settings import NoApp
-from eventstore._event_store import current_store
-from eventstore._storage.dead_set import DeadRecord, DeadSet
-from eventstore._storage.overview import overview
-from eventstore._storage.records import CALL, EVENTS, MESSAGE, Failure, Ticket
+from eventstore._dramatiq.message import JobMessage
+from eventstore._events.cloud_event import definition_of
+from eventstore._jobs.records import CALL, EVENTS, MESSAGE, Failure, Header
+from eventstore._jobs.worker import known_workers
+from eventstore._redis.dead_set import DeadRecord, DeadSet
+from eventstore._redis.overview import overview
 from eventstore._support import json
 from eventstore._support.hiding import MASK
-from eventstore._worker.application_worker import known_workers
 
 
 @dataclass(frozen=True)
@@ -60,15 +61,15 @@ class DeadJobs:
     """The selected jobs that were dead when this was made. One that dies later, or again, is left out."""
 
     def __init__(self, selection: Selection) -> None:
-        links = servers().values()
+        connections = servers().values()
         self._ids = list(dict.fromkeys(selection.ids))
         self._matches = matcher(selection.workers, selection.error or "")
         self._is_filtered = bool(self._ids or selection.workers or selection.error)
         self._windows: dict[DeadSet, tuple[int, int]] = {}
-        for link in links:
-            now = overview(link).now_ms
+        for connection in connections:
+            now = overview(connection).now_ms
             after = -1 if selection.newer_than_ms is None else now - selection.newer_than_ms
-            self._windows[DeadSet(link)] = (after, now - (selection.older_than_ms or 0))
+            self._windows[DeadSet(connection)] = (after, now - (selection.older_than_ms or 0))
 
     def missing_ids(self) -> list[str]:
         found = {record.id for dead in self._windows for record in dead.find(self._ids)}
@@ -90,9 +91,9 @@ class DeadJobs:
             failure = msgspec.structs.replace(record.failure, traceback=traceback)
             if reveal:
                 failure = msgspec.structs.replace(failure, message=failure.withheld or failure.message)
-            elif hides_values(body, record.ticket.hidden_fields):
+            elif hides_values(body, record.header.hidden_fields):
                 failure = withheld(failure)
-            content = _content(record.ticket, body)
+            content = _content(record.header, body)
             yield DeadJobDetail(**_summary(record, failure), traceback=failure.traceback, **content)
 
     def act(self, action: Literal["retry", "delete"]) -> Iterator[int]:
@@ -120,7 +121,7 @@ def matcher(workers: Sequence[str], error: str) -> Callable[[DeadRecord], bool]:
             names.update((cls.worker_name, *cls.previous_names))
 
     def matches(record: DeadRecord) -> bool:
-        worker = record.ticket.worker
+        worker = record.header.worker
         if names and names.isdisjoint((worker, worker.rpartition(".")[2])):
             return False
         return not text or (has_text(record.failure) and has_text(_shown_failure(record, hiding)))
@@ -136,8 +137,8 @@ def hidden_by_worker() -> set[str]:
     with suppress(NoApp):
         return {
             name
-            for each in current_store()._all_subscriptions()
-            if each.event_class._concrete_definition().hidden_fields
+            for each in current_app().subscriptions
+            if definition_of(each.event_class).hidden_fields
             for name in (each.worker.worker_name, *each.worker.previous_names)
         }
     return set()
@@ -148,42 +149,42 @@ def listed(dead: DeadSet, record: DeadRecord, hidden_now: set[str]) -> DeadJob:
 
 
 def _shown_failure(record: DeadRecord, hiding: set[str]) -> Failure:
-    ticket, failure = record.ticket, record.failure
+    header, failure = record.header, record.failure
     # The body is read only where this code may hide what the publisher's did not.
-    in_doubt = failure.withheld is None and not ticket.hidden_fields and ticket.worker in hiding
+    in_doubt = failure.withheld is None and not header.hidden_fields and header.worker in hiding
     body = record.dead_set.details(record)[0] if in_doubt else b""
-    return withheld(failure) if hides_values(body, ticket.hidden_fields) else failure
+    return withheld(failure) if hides_values(body, header.hidden_fields) else failure
 
 
 def _summary(record: DeadRecord, failure: Failure) -> dict[str, Any]:
-    ticket = record.ticket
+    header = record.header
     return {
         "id": record.id,
-        "worker": ticket.worker,
-        "queue": ticket.queue,
+        "worker": header.worker,
+        "queue": header.queue,
         "error_class": failure.type,
         "error_message": failure.message,
-        "attempts": ticket.failures,
-        "interruptions": ticket.interruptions,
-        "enqueued_at": moment(ticket.enqueued_ms) if ticket.enqueued_ms else None,
+        "attempts": header.failures,
+        "interruptions": header.interruptions,
+        "enqueued_at": moment(header.enqueued_ms) if header.enqueued_ms else None,
         "died_at": moment(record.died_ms),
     }
 
 
-def _content(ticket: Ticket, body: bytes) -> dict[str, Any]:
+def _content(header: Header, body: bytes) -> dict[str, Any]:
     """Raw JSON wherever it is stored as JSON, so that numbers keep their spelling."""
-    kind = ticket.kind
+    kind = header.kind
     try:
         if kind == EVENTS:
-            return {"events": [shown(line, ticket.hidden_fields) for line in body.split(b"\n")]}
+            return {"events": [shown(line, header.hidden_fields) for line in body.split(b"\n")]}
         if kind == CALL:
             call = json.split_members(body.decode())
             return {"args": call["args"], "kwargs": call["kwargs"]}
         if kind == MESSAGE:
-            message = dramatiq.Message.decode(body)
-            if ticket.hidden_fields:
-                return {"events": [shown(text.encode(), ticket.hidden_fields) for text in message.args]}
+            message = JobMessage("", header, body)
+            if header.hidden_fields:
+                return {"events": [shown(text.encode(), header.hidden_fields) for text in message.args]}
             return {name: msgspec.Raw(json.encode(getattr(message, name))) for name in ("args", "kwargs")}
     except Exception:  # The application's Dramatiq encoder may raise anything.
         pass
-    return {"raw": MASK if ticket.hidden_fields else body.decode(errors="backslashreplace")}
+    return {"raw": MASK if header.hidden_fields else body.decode(errors="backslashreplace")}

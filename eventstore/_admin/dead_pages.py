@@ -8,9 +8,9 @@ import msgspec
 
 from eventstore._admin.dead import DeadJob, hidden_by_worker, listed, matcher
 from eventstore._admin.servers import from_each_server
-from eventstore._storage.dead_order import Position, newest_before
-from eventstore._storage.dead_set import PAGE, DeadRecord, DeadSet
-from eventstore._storage.link import Link
+from eventstore._redis.connection import Connection
+from eventstore._redis.dead_order import Position, newest_before
+from eventstore._redis.dead_set import PAGE, DeadRecord, DeadSet
 
 __all__ = ["DeadPage", "Position", "dead_page"]
 
@@ -28,7 +28,9 @@ def dead_page(size: int, *, before: Position | None = None, worker: str = "", er
     matches = matcher([worker] if worker else [], error)
     step, hidden_now = PAGE if worker or error else size + 1, hidden_by_worker()
 
-    shards, _ = from_each_server(lambda link: _records(link, newest_before(link, before, step), step))
+    shards, _ = from_each_server(
+        lambda connection: _records(connection, newest_before(connection, before, step), step)
+    )
     records = merge(*shards, key=lambda pair: _position(pair[1]), reverse=True)
     page = DeadPage([], 0, None)
     for dead, record in islice(records, MOST_SEARCHED):
@@ -43,13 +45,15 @@ def dead_page(size: int, *, before: Position | None = None, worker: str = "", er
     return page
 
 
-def _records(link: Link, positions: list[Position], step: int) -> Iterator[tuple[DeadSet, DeadRecord]]:
-    dead = DeadSet(link)
+def _records(
+    connection: Connection, positions: list[Position], step: int
+) -> Iterator[tuple[DeadSet, DeadRecord]]:
+    dead = DeadSet(connection)
     while positions:
         expected = set(positions)  # A job may have been retried since, and have died again.
         found = dead.find([position.id for position in positions])
         yield from ((dead, record) for record in found if _position(record) in expected)
-        positions = newest_before(link, positions[-1], step)
+        positions = newest_before(connection, positions[-1], step)
 
 
 def _position(record: DeadRecord) -> Position:

@@ -8,10 +8,10 @@ from eventstore._admin.outbox import outbox_hazards, tables
 from eventstore._admin.servers import from_each_server, servers
 from eventstore._admin.stuck import stuck_hazards
 from eventstore._admin.unserved import unserved_hazards
-from eventstore._storage.gates import gate_states
-from eventstore._storage.held import held_counts
-from eventstore._storage.link import Link
-from eventstore._storage.safety import Hazard, hazards
+from eventstore._redis.connection import Connection
+from eventstore._redis.held import held_counts
+from eventstore._redis.limiters import limiter_states
+from eventstore._redis.safety import Hazard, hazards
 from eventstore._support.text import counted
 
 
@@ -32,19 +32,19 @@ def findings() -> list[Finding]:
     return found + [Finding("shard", servers()[shard].label, why) for shard, why in unreachable.items()]
 
 
-def _examine(link: Link) -> list[Finding]:
+def _examine(connection: Connection) -> list[Finding]:
     found = (
-        *hazards(link),
-        *unserved_hazards(link),
-        *stuck_hazards(link),
-        *_switched_off(link),
-        *_holds(link),
+        *hazards(connection),
+        *unserved_hazards(connection),
+        *stuck_hazards(connection),
+        *_switched_off(connection),
+        *_holds(connection),
     )
-    return [Finding(hazard.name, link.label, hazard.message) for hazard in found]
+    return [Finding(hazard.name, connection.label, hazard.message) for hazard in found]
 
 
-def _holds(link: Link) -> Iterator[Hazard]:
-    for held in held_counts(link):
+def _holds(connection: Connection) -> Iterator[Hazard]:
+    for held in held_counts(connection):
         reason = "".join(f"{reason.rstrip('.')}. " for reason in held.reasons[:1])
         yield Hazard(
             "held",
@@ -53,8 +53,8 @@ def _holds(link: Link) -> Iterator[Hazard]:
         )
 
 
-def _switched_off(link: Link) -> Iterator[Hazard]:
-    for worker, gate in gate_states(link).items():
+def _switched_off(connection: Connection) -> Iterator[Hazard]:
+    for worker, gate in limiter_states(connection).items():
         if gate.state:
             fate = "discarded" if gate.state == "drop" else "deferred"
             yield Hazard(

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from eventstore._admin.json_values import Piece, split
-from eventstore._event import envelope
-from eventstore._event.cloud_event import CloudEvent, read_known_event
-from eventstore._event_store import current_store
-from eventstore._storage.records import Body
+from eventstore._app.app import current_app
+from eventstore._app.event_store import EventStore
+from eventstore._events import envelope
+from eventstore._events.cloud_event import CloudEvent, read_known_event
+from eventstore._jobs.records import Body
 from eventstore._support.hiding import MARK
 from eventstore._support.text import counted
 from eventstore.errors import EventStoreError, InvalidEvent, PublishError
@@ -24,7 +25,7 @@ class EventFile:
     """Raises `InvalidEvent`, naming the place of every bad event."""
 
     def __init__(self, stream: BinaryIO) -> None:
-        self._store = current_store()
+        current_app()  # Its event classes are needed first.
         self._events: list[tuple[str, CloudEvent[Any]]] = []
         self.published = 0
         problems = []
@@ -45,7 +46,7 @@ class EventFile:
         """Sends the events in order as it is iterated, one call each so that the count is exact."""
         for _, event in self._events:
             try:
-                self._store.publish(event)
+                EventStore.publish(event)
             except PublishError as error:
                 message = f"{self.progress()} For that one: {error}"
                 raise PublishError(message, outcome_unknown=error.outcome_unknown) from None

@@ -6,12 +6,12 @@ from typing import Any
 from msgspec import Struct
 
 from eventstore._admin.event_names import naming_problem, words_of
-from eventstore._dispatch.registry import BaseSubscriptions, Subscription
-from eventstore._event.cloud_event import CloudEvent, known_events
-from eventstore._event_store import current_store
-from eventstore._store import Store
+from eventstore._app.app import App, current_app
+from eventstore._app.registry import BaseSubscriptions
+from eventstore._events.cloud_event import CloudEvent, known_events
+from eventstore._jobs.subscription import Subscription
+from eventstore._jobs.worker import BaseWorker
 from eventstore._support.names import module_name
-from eventstore._worker.application_worker import ApplicationWorker
 
 # Parts of a module's name that say what is in it, and not whose it is.
 _FOLDER_WORDS = {"events", "subscribers", "subscriptions", "workers"}
@@ -49,7 +49,7 @@ class EventMap(Struct):
 
 def event_map() -> EventMap:
     """Each list is sorted, so the same application always gives the same map."""
-    store = current_store()
+    app = current_app()
     classes = event_classes()
     edges = [
         Edge(
@@ -59,32 +59,32 @@ def event_map() -> EventMap:
             conditional=each.when is not None,
             delay_seconds=each.delay_ms / 1000,
         )
-        for each in store._all_subscriptions()
+        for each in app.subscriptions
     ]
     edges.sort(key=lambda edge: (edge.type, edge.worker))
     contexts = {edge.worker: edge.context for edge in reversed(edges)}
-    workers = {cls.worker_name: cls for cls in store._owners.values()}
+    workers = {spec.name: spec.cls for spec in app.workers.values()}
     return EventMap(
         events=[MapEvent(type_, cls.__name__, _context_of_event(cls)) for type_, cls in classes.items()],
-        workers=[_worker(store, workers[name], contexts.get(name)) for name in sorted(workers)],
+        workers=[_worker(app, workers[name], contexts.get(name)) for name in sorted(workers)],
         edges=edges,
-        notes=[note for cls in classes.values() for note in _notes(store, cls)],
+        notes=[note for cls in classes.values() for note in _notes(app, cls)],
     )
 
 
 def event_classes() -> dict[str, type[CloudEvent[Any]]]:
     """By type, sorted."""
-    subscribed = [each.event_class for each in current_store()._all_subscriptions()]
+    subscribed = [each.event_class for each in current_app().subscriptions]
     return dict(sorted({cls.type: cls for cls in (*known_events.classes(), *subscribed)}.items()))
 
 
-def _worker(store: Store, cls: type[ApplicationWorker], context: str | None) -> MapWorker:
-    queue = store._router.route(cls).queue
+def _worker(app: App, cls: type[BaseWorker], context: str | None) -> MapWorker:
+    queue = app.router.route(cls).queue
     return MapWorker(cls.worker_name, cls.__name__, context, queue, cls.urgency, cls.feature_category)
 
 
-def _notes(store: Store, cls: type[CloudEvent[Any]]) -> Iterator[str]:
-    subscriptions = store._by_type.get(cls.type, ())
+def _notes(app: App, cls: type[CloudEvent[Any]]) -> Iterator[str]:
+    subscriptions = [each for each in app.subscriptions if each.event_class.type == cls.type]
     if not subscriptions:
         yield f"{cls.__name__} ({cls.type}) has no subscriber."
     elif all(each.worker.retired for each in subscriptions):

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 
 from eventstore._admin.servers import from_each_server, has_app
-from eventstore._event.cloud_event import known_events
-from eventstore._storage.counts import read_counts
+from eventstore._events.cloud_event import definition_of, known_events
+from eventstore._redis.counts import read_counts
 from eventstore._support.names import did_you_mean, dotted_name
 from eventstore.errors import ConfigurationError
 
@@ -39,7 +39,7 @@ def types_named(names: Sequence[str]) -> set[str]:
 def _declared() -> dict[str, set[str]]:
     types: dict[str, set[str]] = {}
     for cls in known_events.classes():
-        its_own = {cls.type, *cls._concrete_definition().previous_types}
+        its_own = {cls.type, *definition_of(cls).previous_types}
         for name in (cls.__name__, dotted_name(cls), *its_own):
             types.setdefault(name, set()).update(its_own)
     return types

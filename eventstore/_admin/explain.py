@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import msgspec
 
-from eventstore._admin.fates import Delivery, Fates, Step, describe_present
+from eventstore._admin.history import Delivery, History, Step, describe_present
 from eventstore._admin.log import EventLog, Record, records_of
 from eventstore._admin.showing import hides_values, moment, shown
+from eventstore._app.app import current_app
 from eventstore._config.settings import NoApp
-from eventstore._event.cloud_event import hidden_fields_of_type, known_events
-from eventstore._event_store import current_store
-from eventstore._storage.backlog import read_jobs
-from eventstore._storage.log import Entry, Log
-from eventstore._storage.overview import overview
-from eventstore._storage.reading import event_ids, open_records
-from eventstore._storage.whereabouts import whereabouts
+from eventstore._events.cloud_event import hidden_fields_of_type, known_events
+from eventstore._redis.backlog import read_jobs
+from eventstore._redis.log import Log, LogEntry
+from eventstore._redis.overview import overview
+from eventstore._redis.reading import event_ids, open_records
+from eventstore._redis.status import job_statuses
 from eventstore._support import json
 from eventstore.errors import EventStoreError
 
@@ -56,7 +56,7 @@ class NotInLog(EventStoreError):
 
 
 class _Mentions(NamedTuple):
-    entries: list[Entry]  # Oldest first.
+    entries: list[LogEntry]  # Oldest first.
     effects: dict[str, tuple[Log, str]]  # By event id, the entry that has it.
 
 
@@ -73,7 +73,7 @@ def explain(event_id: str, *, search_jobs: bool = False) -> Explanation:
     sources = {each.entry.publish: each.attributes.source for each in records if each.wire}
     hidden = any(hides_values(each.wire or b"", each.entry.header.events.hidden_fields) for each in records)
     hidden = hidden or bool(hidden_fields_of_type(event.type))
-    deliveries = Fates(list(log.extents), event_id, sources, hidden=hidden).deliveries(mentions.entries)
+    deliveries = History(list(log.extents), event_id, sources, hidden=hidden).deliveries(mentions.entries)
     if not log.unreachable and all(extent.trimmed_ms < record.entry.ms for extent in log.extents.values()):
         deliveries += _left_out(event.type, {each.worker for each in deliveries}, event.published_at)
     effects = list(mentions.effects.items())[:_MOST_EFFECTS]
@@ -94,9 +94,9 @@ def explain(event_id: str, *, search_jobs: bool = False) -> Explanation:
 def _as_a_job(log: EventLog, id: str) -> str | None:
     """`dead list` and the logs show job ids, which are easily taken for an event's."""
     field = id.encode(errors="replace")
-    for link in (each.link for each in log.extents):
-        if record := link.command("HGET", link.key("jobs"), field):
-            [(_, _, body)] = open_records(link, [field], [record])
+    for connection in (each.connection for each in log.extents):
+        if record := connection.command("HGET", connection.key("jobs"), field):
+            [(_, _, body)] = open_records(connection, [field], [record])
             events = ", ".join(map(repr, event_ids(body)[:_MOST_CAUSES]))
             return f"{id} is a job's id, not an event's. " + (
                 f"Give the id of its event: {events}." if events else "That job carries no event."
@@ -119,19 +119,19 @@ def _why_missing(log: EventLog, event_id: str, *, searched: bool) -> str:
 def _from_jobs(log: EventLog, event_id: str) -> Explanation | None:
     """Only the subscribers that have not finished with it."""
     found = None
-    for link in (each.link for each in log.extents):
-        for _, (job_id, ticket, body) in read_jobs(link):
-            if not ticket or event_id not in (ids := event_ids(body)):
+    for connection in (each.connection for each in log.extents):
+        for _, (job_id, header, body) in read_jobs(connection):
+            if not header or event_id not in (ids := event_ids(body)):
                 continue
-            event = shown(body.split(b"\n")[ids.index(event_id)], ticket.hidden_fields)
-            envelope, at = json.decode(bytes(event)), moment(ticket.enqueued_ms)
+            event = shown(body.split(b"\n")[ids.index(event_id)], header.hidden_fields)
+            envelope, at = json.decode(bytes(event)), moment(header.enqueued_ms)
             causes = [Relative(str(cause))] if (cause := envelope.get("causationid")) else []
             found = found or Explanation(
                 event_id, envelope["type"], at, event, causes, [], 0, [], log.unreachable
             )
-            for where in whereabouts(link, [job_id]).values():
-                found.deliveries.append(Delivery(ticket.worker, "", "", job_id, steps=[Step(at, "Queued.")]))
-                describe_present(found.deliveries[-1], where, overview(link).processes)
+            for where in job_statuses(connection, [job_id]).values():
+                found.deliveries.append(Delivery(header.worker, "", "", job_id, steps=[Step(at, "Queued.")]))
+                describe_present(found.deliveries[-1], where, overview(connection).processes)
     return found
 
 
@@ -152,7 +152,7 @@ def _mentions(merged: EventLog, event_id: str) -> _Mentions:
     return found
 
 
-def _record(entries: Iterable[Entry | None], event_id: str) -> Record | None:
+def _record(entries: Iterable[LogEntry | None], event_id: str) -> Record | None:
     records = (record for entry in entries if entry for record in records_of(entry))
     return next((record for record in records if record.id == event_id), None)
 
@@ -179,10 +179,10 @@ def _relative(id: str, record: Record | None) -> Relative:
 def _left_out(type_: str, accounted_for: set[str], published_at: datetime) -> list[Delivery]:
     """This code's subscribers that the publisher knew nothing of."""
     try:
-        store, cls = current_store(), known_events.find(type_)
+        app, cls = current_app(), known_events.find(type_)
     except NoApp:
         return []
-    workers = [subscription.worker for subscription in store._subscriptions_to(cls)] if cls else []
+    workers = [subscription.worker for subscription in app.subscriptions_to(cls)] if cls else []
     return [
         Delivery(worker.worker_name, "skipped", _NOT_SUBSCRIBED, steps=[Step(published_at, "Left out.")])
         for worker in workers

@@ -11,8 +11,8 @@ import msgspec
 
 from eventstore._admin.servers import app_settings, from_each_server
 from eventstore._admin.showing import moment, shown, stamp
-from eventstore._storage.link import RedisTrouble
-from eventstore._storage.log import Cursor, Entry, Extent, Log
+from eventstore._redis.connection import RedisTrouble
+from eventstore._redis.log import Cursor, Extent, Log, LogEntry
 from eventstore._support import json
 from eventstore._support.hiding import MARK
 
@@ -44,7 +44,7 @@ class Record(NamedTuple):
     """One event of an entry. `wire` is whole, so it is not for showing, and None if it was too large."""
 
     id: str
-    entry: Entry
+    entry: LogEntry
     wire: bytes | None
 
     @property
@@ -60,7 +60,7 @@ class Record(NamedTuple):
         )
 
 
-def records_of(entry: Entry) -> Iterator[Record]:
+def records_of(entry: LogEntry) -> Iterator[Record]:
     ids = () if entry.header.events.replay else entry.header.events.ids
     return (Record(id, entry, wire) for id, wire in zip(ids, entry.envelopes(), strict=False))
 
@@ -82,7 +82,9 @@ class EventLog:
     def __init__(self, wanted: Filter = Filter(), warn: Callable[[str], None] = lambda text: None) -> None:
         self._warn = warn
         self._wanted = wanted
-        answers, self.unreachable = from_each_server(lambda link: (log := Log(link), log.extent()))
+        answers, self.unreachable = from_each_server(
+            lambda connection: (log := Log(connection), log.extent())
+        )
         self.extents: dict[Log, Extent] = dict(answers)
         self._ends = {log: log.last_id() for log in self.extents}
 
@@ -118,7 +120,7 @@ class EventLog:
             return f"The log reaches back only to {stamp(moment(min(firsts)))}, when its first event came."
         return None
 
-    def _new_entries(self) -> Iterator[Entry]:
+    def _new_entries(self) -> Iterator[LogEntry]:
         cursors = [self._cursor(log, f"({end}", self.extents[log].now_ms) for log, end in self._ends.items()]
         absent: set[Cursor] = set()
         while True:
@@ -139,7 +141,7 @@ class EventLog:
         unread_ms = max(start_ms, self.extents[log].trimmed_ms + 1)
         return Cursor(log, start, unread_ms, lambda: self._warn(_OVERTAKEN))
 
-    def _matching(self, entries: Iterable[Entry], *, newest_first: bool = False) -> Iterator[Record]:
+    def _matching(self, entries: Iterable[LogEntry], *, newest_first: bool = False) -> Iterator[Record]:
         recent: set[tuple[str, str, int]] = set()
         earlier = recent
         for entry in entries:

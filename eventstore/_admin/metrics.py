@@ -8,8 +8,8 @@ import msgspec
 
 from eventstore._admin.servers import declared_queues, from_each_server
 from eventstore._admin.showing import moment
-from eventstore._storage.counts import read_counts
-from eventstore._storage.history import SPARSE_EVERY_MS, StoredSample, read_samples
+from eventstore._redis.counts import read_counts
+from eventstore._redis.samples import SPARSE_EVERY_MS, StoredSample, read_samples
 
 _DAY_SECONDS = 24 * 3600
 
@@ -59,7 +59,7 @@ def history(seconds: float, points: int = 120) -> list[Sample]:
     span_ms = ceil(min(seconds, _DAY_SECONDS) * 1000)
     if span_ms <= 0 or points <= 0:
         return []
-    answers, _ = from_each_server(lambda link: read_samples(link, span_ms))
+    answers, _ = from_each_server(lambda connection: read_samples(connection, span_ms))
     shards = [samples for _, samples in answers if samples]
     # Steps are counted from the epoch, so a chart that is drawn again keeps its points.
     step = ceil(span_ms / points)

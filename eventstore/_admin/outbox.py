@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from eventstore._app.app import current_app
 from eventstore._config.settings import NoApp
-from eventstore._event_store import current_store
-from eventstore._outbox.backend import NAME_A_DATABASE, Backlog, DatabaseTrouble, MissingTable, Table
-from eventstore._outbox.relay import Relay
-from eventstore._outbox.rows import now_ms
-from eventstore._storage.safety import Hazard
+from eventstore._redis.safety import Hazard
+from eventstore._sql.backend import NAME_A_DATABASE, Backlog, DatabaseTrouble, MissingTable, Table
+from eventstore._sql.relay import Relay
+from eventstore._sql.rows import now_ms
 from eventstore._support.text import counted
 from eventstore.errors import ConfigurationError
 
@@ -15,21 +15,21 @@ _OVERDUE_MS = 60_000
 
 
 def relay() -> Relay:
-    store = current_store()
-    if not (tables := store._backend.tables()):
+    app = current_app()
+    if not (tables := app.backend.tables()):
         raise ConfigurationError(f"There is no database to relay from. {NAME_A_DATABASE}")
-    return Relay(store._courier, tables, store._owners)
+    return Relay(app.client, tables, app.workers)
 
 
 def tables() -> Sequence[Table]:
     try:
-        return current_store()._backend.tables()
+        return current_app().backend.tables()
     except NoApp:
         return ()
 
 
 def create_tables() -> None:
-    current_store()._backend.create_tables()
+    current_app().backend.create_tables()
 
 
 def outbox_hazards(table: Table) -> Iterator[Hazard]:
@@ -56,6 +56,6 @@ def outbox_hazards(table: Table) -> Iterator[Hazard]:
 def _who_is_to_relay(backlog: Backlog) -> str:
     if not backlog.mark:
         return "They name no namespace. Run `eventstore relay --once` in the application that published them."
-    if backlog.mark == current_store()._courier.mark:
+    if backlog.mark == current_app().client.mark:
         return "Run `eventstore worker` or `eventstore relay`."
     return f'They belong to the namespace "{backlog.mark[1:]}". Run a worker or a relay of that namespace.'

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from eventstore._admin.showing import moment, stamp
-from eventstore._storage.overview import ProcessCount
-from eventstore._storage.records import Failure, Ticket
-from eventstore._storage.whereabouts import Situation, Whereabouts
+from eventstore._jobs.records import Failure, Header
+from eventstore._redis.overview import ProcessCount
+from eventstore._redis.status import JobStatus, Situation
 from eventstore._support.text import counted
 
 SKIPPED = "Its condition said no."
@@ -61,13 +61,13 @@ def for_note(kind: str, detail: Any) -> str:
     return f"{kind.capitalize()}."
 
 
-def for_present(where: Whereabouts, processes: Sequence[ProcessCount]) -> tuple[str, str]:
+def for_present(where: JobStatus, processes: Sequence[ProcessCount]) -> tuple[str, str]:
     """The state of a job that is in Redis, and the reason."""
-    ticket, situation = where.job[1] or Ticket("default", "", ""), where.situation
+    header, situation = where.job[1] or Header("default", "", ""), where.situation
     failure = situation.failure or Failure()
     alive = [process for process in processes if process.alive]
-    unserved = not any(ticket.queue in process.queues for process in alive)
-    nobody = f' No worker is listening to the queue "{ticket.queue}".' if unserved else ""
+    unserved = not any(header.queue in process.queues for process in alive)
+    nobody = f' No worker is listening to the queue "{header.queue}".' if unserved else ""
     due = stamp(moment(situation.score))
     match situation.place:
         case "dead":
@@ -76,8 +76,8 @@ def for_present(where: Whereabouts, processes: Sequence[ProcessCount]) -> tuple[
             return "held", f"{failure.message} It runs when a worker appears that can read it."
         case "running":
             return "running", _in_process(next((each for each in alive if each.id == situation.lease), None))
-        case "scheduled" if ticket.failures:
-            return "retrying", f"{_error(failure)} Attempt {ticket.failures + 1} is due at {due}.{nobody}"
+        case "scheduled" if header.failures:
+            return "retrying", f"{_error(failure)} Attempt {header.failures + 1} is due at {due}.{nobody}"
         case "scheduled":
             return "scheduled", f"Due at {due}.{nobody}"
         case "line":
@@ -88,7 +88,7 @@ def for_present(where: Whereabouts, processes: Sequence[ProcessCount]) -> tuple[
         return "waiting", gate + nobody
     if situation.switch == "drop":
         return "queued", f"`eventstore drop` is in force for its worker, so it will be dropped.{nobody}"
-    return "queued", nobody.strip() or f'In the queue "{ticket.queue}", until a worker has room for it.'
+    return "queued", nobody.strip() or f'In the queue "{header.queue}", until a worker has room for it.'
 
 
 def _at_gate(situation: Situation) -> str | None:

@@ -15,11 +15,10 @@ from eventstore._admin.event_types import types_named
 from eventstore._admin.log import EventLog, Filter
 from eventstore._admin.replay_turns import Identity, Turns
 from eventstore._admin.switches import gate_of, worker_named
-from eventstore._dispatch.fan_out import jobs_for_replay
-from eventstore._event.cloud_event import CloudEvent, read_known_event
-from eventstore._event_store import current_store
-from eventstore._storage.ids import assign_ids
-from eventstore._storage.link import RedisTrouble
+from eventstore._app.app import current_app
+from eventstore._events.cloud_event import CloudEvent, read_known_event
+from eventstore._jobs.plans import Plan
+from eventstore._redis.connection import RedisTrouble
 from eventstore._support import json
 from eventstore._support.text import counted
 from eventstore.errors import ConfigurationError, EventStoreError, InvalidEvent
@@ -70,11 +69,11 @@ class Replay:
         skip: int = 0,
         warn: Callable[[str], None] = lambda text: None,
     ) -> None:
-        self._store = current_store()
+        self._app = current_app()
         self.worker = worker_named(worker)
         self._subscriptions = {
             each.event_class.type: each
-            for each in self._store._all_subscriptions()
+            for each in self._app.subscriptions
             if each.worker.worker_name == self.worker
         }
         if not self._subscriptions:
@@ -120,18 +119,17 @@ class Replay:
         size = max(min(int(per_second / _BATCHES_A_SECOND), _MOST_AT_ONCE), 1)
         while batch := list(islice(events, size)):
             jobs = [
-                job
+                entry
                 for line, event in batch
-                for job in jobs_for_replay(
-                    self._store, self._subscriptions[event.type], event, self._turn_by_line[line]
+                for entry in self._app.planner.replay(
+                    self._subscriptions[event.type], event, self._turn_by_line[line]
                 )
             ]
             if jobs:
                 sleep(max(next_at - clock(), 0))
                 # From now, so that time lost to a slow Redis is not made up for in a burst.
                 next_at = clock() + len(jobs) / per_second
-                assign_ids(jobs)
-                self._store._courier.send(jobs)
+                self._app.client.send(Plan(jobs))
             self._next_line = batch[-1].line + 1
             self.replayed += len(jobs)
             yield len(jobs)
@@ -145,7 +143,7 @@ class Replay:
 
     def _plan(self) -> Counts:
         """Settled now, so that a job which finishes while the operator is asked is not run again."""
-        counts, turns = Counts(), Turns(self._class, self._store._backend, force=self._force)
+        counts, turns = Counts(), Turns(self._class, self._app.backend, force=self._force)
         accepted, given, order = self._accepted(counts), set[Identity](), _Order()
         while batch := list(islice(accepted, _MOST_AT_ONCE)):
             found = turns.of([identity for _, identity, _ in batch])
@@ -172,14 +170,14 @@ class Replay:
 
     def _accepted(self, counts: Counts) -> Iterator[tuple[int, Identity, str | None]]:
         """With each one's ordering key. It runs the condition, but reports none of its errors."""
-        ticket = self._store._ticket_for(self._class)
+        spec = self._app.spec_of(self._class)
         for line, event in self._events(counts):
             when, ordering_key = self._subscriptions[event.type].when, None
             with suppress(Exception):  # Its job goes to the dead set, as in a publish.
                 if when is not None and not when(event):
                     counts.skipped += 1
                     continue
-                ordering_key = self._class._keyed(ticket, (event,), {}).ordering_key
+                ordering_key = spec.keyed((event,), {}).ordering_key
             yield line, Identity(event.source, event.id), ordering_key
 
     def _events(self, counts: Counts) -> Iterator[Logged]:

@@ -14,10 +14,10 @@ from typing import NamedTuple
 import msgspec
 
 from eventstore._admin.servers import servers
-from eventstore._outbox.backend import Backend
-from eventstore._outbox.inbox import _key
-from eventstore._storage.backlog import Choice, read_jobs
-from eventstore._worker.application_worker import ApplicationWorker
+from eventstore._jobs.worker import BaseWorker
+from eventstore._redis.backlog import Choice, read_jobs
+from eventstore._sql.backend import Backend
+from eventstore._sql.inbox import _key
 
 
 class Identity(msgspec.Struct, frozen=True, gc=False):
@@ -26,12 +26,12 @@ class Identity(msgspec.Struct, frozen=True, gc=False):
 
 
 class Turn(NamedTuple):
-    forced_by: str | None  # As a ticket names it. None is the first.
+    forced_by: str | None  # As a header names it. None is the first.
     is_pending: bool  # An unfinished job has it.
 
 
 class Turns:
-    def __init__(self, worker: type[ApplicationWorker], backend: Backend, *, force: bool) -> None:
+    def __init__(self, worker: type[BaseWorker], backend: Backend, *, force: bool) -> None:
         self._worker = worker
         self._backend = backend
         self._force = force
@@ -68,8 +68,8 @@ class Turns:
 
 def _unfinished(names: Sequence[str]) -> Iterator[tuple[Identity, str | None]]:
     decode = msgspec.json.Decoder(Identity).decode_lines
-    for link in servers().values():
-        for state, (_, ticket, body) in read_jobs(link, Choice(only=dict.fromkeys(names, True))):
-            if ticket and state != "dead":
+    for connection in servers().values():
+        for state, (_, header, body) in read_jobs(connection, Choice(only=dict.fromkeys(names, True))):
+            if header and state != "dead":
                 with suppress(ValueError, RecursionError):  # It has no events.
-                    yield from ((identity, ticket.forced_by) for identity in decode(body))
+                    yield from ((identity, header.forced_by) for identity in decode(body))

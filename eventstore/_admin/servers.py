@@ -3,36 +3,35 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from eventstore._broker.redis_broker import RedisBroker
-from eventstore._config.settings import NoApp, Settings, active_settings
-from eventstore._event_store import current_store
-from eventstore._storage.link import Link, RedisTrouble
-from eventstore._storage.shards import shard_links
+from eventstore._app.app import current_app
+from eventstore._config.settings import NoApp, Settings
+from eventstore._redis.connection import Connection, RedisTrouble
+from eventstore._redis.engine import shard_connections
 from eventstore.errors import ConfigurationError
 
 T = TypeVar("T")
 
 
-def servers() -> dict[str, Link]:
+def servers() -> dict[str, Connection]:
     """The application's, by name. With no application, the one at the URL, in the default namespace."""
     try:
-        broker = current_store().broker
+        app = current_app()
     except NoApp:
-        return shard_links(Settings())
-    if not isinstance(broker, RedisBroker):
+        return shard_connections(Settings())
+    if not app.connections:
         raise ConfigurationError(
-            f"This needs eventstore's own broker, but the app passes broker= ({type(broker).__name__}) to "
+            f"This needs eventstore's own broker, but the app passes broker= ({type(app.broker).__name__}) to "
             "EventStore.configure. Leave out broker=, or use that broker's own tools."
         )
-    return dict(broker._links)
+    return dict(app.connections)
 
 
-def from_each_server(call: Callable[[Link], T]) -> tuple[list[T], dict[str, str]]:
+def from_each_server(call: Callable[[Connection], T]) -> tuple[list[T], dict[str, str]]:
     """The answers, and the trouble with each shard that gave none. Raises if none did."""
     answers, troubles = [], {}
-    for shard, link in servers().items():
+    for shard, connection in servers().items():
         try:
-            answers.append(call(link))
+            answers.append(call(connection))
         except RedisTrouble as trouble:
             troubles[shard] = str(trouble)
     if not answers:
@@ -43,7 +42,7 @@ def from_each_server(call: Callable[[Link], T]) -> tuple[list[T], dict[str, str]
 def has_app() -> bool:
     """Imports it, if nothing has yet."""
     try:
-        current_store()
+        current_app()
     except NoApp:
         return False
     return True
@@ -51,13 +50,13 @@ def has_app() -> bool:
 
 def declared_queues() -> set[str]:
     try:
-        return current_store().broker.get_declared_queues()
+        return current_app().broker.get_declared_queues()
     except NoApp:
         return set()
 
 
 def app_settings() -> Settings:
     try:
-        return active_settings()
+        return current_app().settings
     except NoApp:
         return Settings()

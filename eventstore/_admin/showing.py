@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-from eventstore._event.cloud_event import hidden_fields_of_type
-from eventstore._storage.records import Failure
+from eventstore._events.cloud_event import hidden_fields_of_type
+from eventstore._jobs.records import Failure
 from eventstore._support.hiding import MASK, joined, masked
 
 # They come of no handler, and quote no value.

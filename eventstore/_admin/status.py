@@ -4,9 +4,9 @@ import msgspec
 
 from eventstore._admin.servers import declared_queues, from_each_server
 from eventstore._admin.switches import Gate, merged_gates
-from eventstore._storage.gates import gate_states
-from eventstore._storage.held import HeldCount, held_counts
-from eventstore._storage.overview import ProcessCount, overview
+from eventstore._redis.held import HeldCount, held_counts
+from eventstore._redis.limiters import limiter_states
+from eventstore._redis.overview import ProcessCount, overview
 
 
 class Queue(msgspec.Struct):
@@ -50,7 +50,7 @@ class Status(msgspec.Struct):
 
 def status() -> Status:
     answers, unreachable = from_each_server(
-        lambda link: (overview(link), gate_states(link), held_counts(link))
+        lambda connection: (overview(connection), limiter_states(connection), held_counts(connection))
     )
     overviews = [counted for counted, _, _ in answers]
     gates = merged_gates(states for _, states, _ in answers)

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from eventstore._storage.link import Link
-from eventstore._storage.overview import overview
-from eventstore._storage.safety import Hazard
-from eventstore._storage.stuck import stuck_jobs
+from eventstore._redis.connection import Connection
+from eventstore._redis.overview import overview
+from eventstore._redis.safety import Hazard
+from eventstore._redis.stuck import stuck_jobs
 
 
-def stuck_hazards(link: Link) -> Iterator[Hazard]:
-    server = overview(link)
+def stuck_hazards(connection: Connection) -> Iterator[Hazard]:
+    server = overview(connection)
     for process in server.processes:
         for job in stuck_jobs(process) if process.alive else ():
             seconds = max(server.now_ms - job.started_ms, 0) // 1000

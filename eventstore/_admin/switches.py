@@ -7,12 +7,12 @@ import msgspec
 
 from eventstore._admin.metrics import totals
 from eventstore._admin.servers import from_each_server
+from eventstore._app.app import current_app
 from eventstore._config.settings import NoApp
-from eventstore._event_store import current_store
-from eventstore._storage import gates
-from eventstore._storage.backlog import workers_with_jobs
-from eventstore._storage.link import Link, RedisTrouble
-from eventstore._storage.renames import renames
+from eventstore._redis import limiters as gates
+from eventstore._redis.backlog import workers_with_jobs
+from eventstore._redis.connection import Connection, RedisTrouble
+from eventstore._redis.renames import renames
 from eventstore._support.names import did_you_mean
 from eventstore.errors import ConfigurationError
 
@@ -28,7 +28,7 @@ class Gate(msgspec.Struct):
     in_line: int = 0
 
 
-def merged_gates(shards: Iterable[Mapping[str, gates.GateState]]) -> list[Gate]:
+def merged_gates(shards: Iterable[Mapping[str, gates.LimiterState]]) -> list[Gate]:
     found: dict[str, Gate] = {}
     renamed = renamed_workers()
     for states in shards:
@@ -48,20 +48,20 @@ def merged_gates(shards: Iterable[Mapping[str, gates.GateState]]) -> list[Gate]:
 def worker_named(name: str, *, or_as_given: bool = False) -> str:
     """The name in the queue, given that, an older one, or the class's name. With no application, as given."""
     try:
-        store = current_store()
+        app = current_app()
     except NoApp:
         return name
-    if owner := store._owners.get(name):
-        return owner.worker_name
-    if name in store.broker.actors:
+    if owner := app.workers.get(name):
+        return owner.name
+    if name in app.broker.actors:
         return name
-    matches = sorted({worker.worker_name for worker in store._owners.values() if worker.__name__ == name})
+    matches = sorted({spec.name for spec in app.workers.values() if spec.cls.__name__ == name})
     if len(matches) > 1:
         raise ConfigurationError(f'"{name}" could be {" or ".join(matches)}. Give the whole name.')
     if not matches and or_as_given:
         return name
     if not matches:
-        names = [*store.broker.actors, *(worker.__name__ for worker in store._owners.values())]
+        names = [*app.broker.actors, *(spec.cls.__name__ for spec in app.workers.values())]
         raise ConfigurationError(
             f'The app has no worker named "{name}".{did_you_mean(name, names)} '
             "For a worker of another release, give its whole name and --force."
@@ -72,7 +72,7 @@ def worker_named(name: str, *, or_as_given: bool = False) -> str:
 def workers_in_redis(name: str) -> list[str]:
     """With no application: those of that name, or else of that class, that have run or have jobs."""
     seen = {each.worker for each in totals().workers}.union(
-        renamed_workers(), *from_each_server(gates.gate_states)[0]
+        renamed_workers(), *from_each_server(gates.limiter_states)[0]
     )
     if name not in seen and "." not in name:
         seen = seen.union(*from_each_server(workers_with_jobs)[0])
@@ -88,38 +88,36 @@ def names_of(worker: str) -> tuple[str, ...]:
 def renamed_workers() -> dict[str, tuple[str, ...]]:
     """By each name, all of a worker's, with the present one first. With no app, as its processes say."""
     try:
-        owners = current_store()._owners
+        owners = current_app().workers
     except NoApp:
         return {name: names for shard in from_each_server(renames)[0] for name, names in shard.items()}
-    return {
-        name: (cls.worker_name, *cls.previous_names) for name, cls in owners.items() if cls.previous_names
-    }
+    return {name: spec.names for name, spec in owners.items() if spec.cls.previous_names}
 
 
 def set_state(worker: str, state: Literal["defer", "drop"] | None) -> None:
-    _on_every_shard(worker, lambda link, name: gates.set_state(link, name, state))
+    _on_every_shard(worker, lambda connection, name: gates.set_state(connection, name, state))
 
 
 def set_concurrency(worker: str, limit: int | None) -> None:
     """None goes back to the worker's own."""
-    _on_every_shard(worker, lambda link, name: gates.set_limit(link, name, limit))
+    _on_every_shard(worker, lambda connection, name: gates.set_limit(connection, name, limit))
 
 
 def set_rate(worker: str, rate: tuple[int, int] | None) -> None:
-    _on_every_shard(worker, lambda link, name: gates.set_rate(link, name, rate))
+    _on_every_shard(worker, lambda connection, name: gates.set_rate(connection, name, rate))
 
 
 def gate_of(worker: str) -> Gate:
-    found, present = merged_gates(from_each_server(gates.gate_states)[0]), names_of(worker)[0]
+    found, present = merged_gates(from_each_server(gates.limiter_states)[0]), names_of(worker)[0]
     return next((gate for gate in found if gate.worker == present), Gate(worker))
 
 
-def _on_every_shard(worker: str, change: Callable[[Link, str], None]) -> None:
+def _on_every_shard(worker: str, change: Callable[[Connection, str], None]) -> None:
     names = names_of(worker)
 
-    def under_every_name(link: Link) -> None:
+    def under_every_name(connection: Connection) -> None:
         for name in names:
-            change(link, name)
+            change(connection, name)
 
     if troubles := from_each_server(under_every_name)[1]:
         raise RedisTrouble(

@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from eventstore._storage.destinations import held_by_queue, scheduled_by_queue
-from eventstore._storage.link import Link
-from eventstore._storage.overview import overview
-from eventstore._storage.safety import Hazard
+from eventstore._redis.connection import Connection
+from eventstore._redis.destinations import held_by_queue, scheduled_by_queue
+from eventstore._redis.overview import overview
+from eventstore._redis.safety import Hazard
 from eventstore._support.text import counted
 
 
-def unserved_hazards(link: Link) -> Iterator[Hazard]:
-    server = overview(link)
+def unserved_hazards(connection: Connection) -> Iterator[Hazard]:
+    server = overview(connection)
     alive = [process for process in server.processes if process.alive]
     served = {name for process in alive for name in process.queues}
     due = Counter({queue.name: queue.ready + queue.suspects + queue.parked for queue in server.queues})
-    later = {"scheduled": scheduled_by_queue(link), "held": held_by_queue(link)}
+    later = {"scheduled": scheduled_by_queue(connection), "held": held_by_queue(connection)}
     for name, jobs in sorted(sum(later.values(), +due).items()):
         if name not in served:
             states = ", ".join(f"{counts[name]:,} {state}" for state, counts in later.items() if counts[name])

@@ -6,14 +6,14 @@ from pathlib import Path
 import click
 
 from eventstore._admin.backlog import backlog
+from eventstore._admin.compatibility.description import describe_application
+from eventstore._admin.compatibility.findings import Finding
+from eventstore._admin.compatibility.manifest import read_manifest
+from eventstore._admin.compatibility.stored_jobs import BacklogReport, examine
+from eventstore._admin.compatibility.verdict import blocks, compare
 from eventstore._cli.common import app_and_url_options
 from eventstore._cli.manifest import quietly_loaded_store
 from eventstore._cli.output import json_option, one_line, say, say_json, say_table
-from eventstore._compatibility.description import describe_application
-from eventstore._compatibility.findings import Finding
-from eventstore._compatibility.manifest import read_manifest
-from eventstore._compatibility.stored_jobs import BacklogReport, examine
-from eventstore._compatibility.verdict import blocks, compare
 from eventstore._support.text import counted
 
 

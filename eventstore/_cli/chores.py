@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import click
 
-from eventstore._admin.chores import Chore, ChoreResult
+from eventstore._admin.maintenance import Chore, ChoreResult
 from eventstore._cli.output import say, say_json, with_progress
 from eventstore._support.text import counted
 from eventstore.errors import EventStoreError

@@ -8,8 +8,8 @@ import click
 from eventstore._admin.servers import servers
 from eventstore._cli.common import app_and_url_options
 from eventstore._cli.output import say
-from eventstore._runtime.logs import set_up_logging
-from eventstore._runtime.stop_request import StopRequest
+from eventstore._supervisor.logs import set_up_logging
+from eventstore._supervisor.stop_request import StopRequest
 
 
 @click.command("dashboard")
@@ -33,8 +33,8 @@ def command(host: str, port: int, allowed_hosts: tuple[str, ...], read_only: boo
 
     password = os.environ.get("EVENTSTORE_DASHBOARD_PASSWORD")
     app = create_app(password=password, allowed_hosts=allowed_hosts, read_only=read_only)
-    for link in servers().values():
-        _ = link.label  # A wrong app or URL fails now. A Redis that is down is for the pages to show.
+    for connection in servers().values():
+        _ = connection.label  # A wrong app or URL fails now. A Redis that is down is for the pages to show.
     set_up_logging()
     stop = StopRequest()
     with serving(app, host, port, authenticated=password is not None) as address:

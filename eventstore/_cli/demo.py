@@ -22,11 +22,11 @@ from eventstore._cli.demo_ledger import Entry, read_ledger
 from eventstore._cli.starter import copy_reference_app
 from eventstore._config import project
 from eventstore._config.settings import URL_OVERRIDE
-from eventstore._runtime.local_server import NOTHING_IS_KEPT, local_server
-from eventstore._runtime.stop_request import StopRequest
-from eventstore._runtime.tethered import Tethered, start_worker
-from eventstore._storage.link import Link
-from eventstore._storage.overview import overview
+from eventstore._redis.connection import Connection
+from eventstore._redis.overview import overview
+from eventstore._supervisor.local_server import NOTHING_IS_KEPT, local_server
+from eventstore._supervisor.stop_request import StopRequest
+from eventstore._supervisor.tethered import Tethered, start_worker
 from eventstore._support.text import printable
 from eventstore.errors import EventStoreError
 
@@ -72,7 +72,7 @@ def _run(dashboard: bool) -> None:
         )
         _say(f"A small code-hosting service, with `eventstore worker` as process {worker.pid}.")
         _say(f"Jobs go through a private {server.program}." if server.program else NOTHING_IS_KEPT)
-        tour = _Tour(Link.to_url(lambda: server.url, "eventstore"), worker, stop)
+        tour = _Tour(Connection.to_url(lambda: server.url, "eventstore"), worker, stop)
         if dashboard:
             tour.run_live()
         else:
@@ -95,15 +95,15 @@ def _copy_starter(destination: Path) -> None:
 
 
 class _Tour:
-    def __init__(self, link: Link, worker: Tethered, stop: StopRequest) -> None:
-        self._link = link
+    def __init__(self, connection: Connection, worker: Tethered, stop: StopRequest) -> None:
+        self._connection = connection
         self._worker = worker
         self._stop = stop
 
     def run(self) -> None:
         project.import_app("subscriptions")
         steps = importlib.import_module("codehost.walkthrough").steps()
-        self._wait_for(lambda: bool(overview(self._link).processes), "start")
+        self._wait_for(lambda: bool(overview(self._connection).processes), "start")
         for number, step in enumerate(steps, 1):
             click.echo()
             _say(f"{number}. {step.title}", bold=True)
@@ -120,7 +120,7 @@ class _Tour:
 
         project.import_app("subscriptions")
         requests = importlib.import_module("codehost.traffic").requests()
-        self._wait_for(lambda: bool(overview(self._link).processes), "start")
+        self._wait_for(lambda: bool(overview(self._connection).processes), "start")
         with serving(create_app(), "127.0.0.1", 0, authenticated=False) as address:
             _say("Made-up users run pipelines. One project's webhook is flaky, and another's is down.")
             click.secho(f"\nThe dashboard is at {address}\n", bold=True)
@@ -153,7 +153,7 @@ class _Tour:
         return problems
 
     def _is_idle(self) -> bool:
-        counts = overview(self._link)
+        counts = overview(self._connection)
         queued = any(queue.ready or queue.suspects for queue in counts.queues)
         return not (queued or counts.scheduled or any(process.held for process in counts.processes))
 

@@ -4,12 +4,12 @@ import time
 from pathlib import Path
 from typing import Any
 
-import dramatiq
 import msgspec
 
-from eventstore._event.cloud_event import read_known_event
-from eventstore._worker.application_worker import known_workers
-from eventstore._worker.subscriber import Subscriber
+from eventstore._app.subscriber import Subscriber
+from eventstore._dramatiq import Broker, Middleware
+from eventstore._events.cloud_event import read_known_event
+from eventstore._jobs.worker import known_workers
 
 _LEDGER = Path("ledger.jsonl")
 
@@ -30,9 +30,9 @@ class Entry(msgspec.Struct):
     error: str | None
 
 
-class Recorder(dramatiq.Middleware):
+class Recorder(Middleware):
     def after_process_message(
-        self, broker: dramatiq.Broker, message: Any, *, result: Any = None, exception: Any = None
+        self, broker: Broker, message: Any, *, result: Any = None, exception: Any = None
     ) -> None:
         worker = known_workers.find(message.actor_name)
         assert worker

@@ -8,10 +8,10 @@ import click
 from eventstore._cli.common import app_and_url_options
 from eventstore._config import project
 from eventstore._config.settings import NoServer
-from eventstore._runtime.local_server import NOTHING_IS_KEPT, LocalServer, claim_project, local_server
-from eventstore._runtime.source_watch import SourceWatch
-from eventstore._runtime.stop_request import StopRequest
-from eventstore._runtime.tethered import PYTHON, Tethered, start_worker
+from eventstore._supervisor.local_server import NOTHING_IS_KEPT, LocalServer, claim_project, local_server
+from eventstore._supervisor.source_watch import SourceWatch
+from eventstore._supervisor.stop_request import StopRequest
+from eventstore._supervisor.tethered import PYTHON, Tethered, start_worker
 from eventstore._support.text import printable
 from eventstore.errors import ConfigurationError
 
@@ -72,16 +72,11 @@ def _keep_worker_fresh(watch: SourceWatch, stop: StopRequest, server: LocalServe
 
 
 def inspect_app() -> None:
-    from eventstore._broker.redis_broker import RedisBroker
-    from eventstore._event_store import current_store
+    from eventstore._app.app import current_app
 
     try:
-        broker = current_store().broker
-        label = (
-            ", ".join(link.label for link in broker._links.values())
-            if isinstance(broker, RedisBroker)
-            else type(broker).__name__
-        )
+        app = current_app()
+        label = ", ".join(each.label for each in app.connections.values()) or app.engine().name
     except NoServer:
         sys.exit(_NEEDS_SERVER)
     except ConfigurationError as error:

@@ -6,7 +6,7 @@ from eventstore._admin.explain import Delivery, Explanation, Relative, explain
 from eventstore._admin.showing import stamp
 from eventstore._cli.common import app_and_url_options, not_blank
 from eventstore._cli.output import json_option, one_line, pretty_json, say, say_json
-from eventstore._storage.link import RedisTrouble
+from eventstore._redis.connection import RedisTrouble
 
 
 @click.command("explain")

@@ -2,7 +2,7 @@
 
 import click
 
-from eventstore._admin.chores import removal
+from eventstore._admin.maintenance import removal
 from eventstore._cli.chores import dry_run_option, run_chore
 from eventstore._cli.common import app_and_url_options
 from eventstore._cli.output import json_option, say

@@ -14,7 +14,7 @@ from eventstore._admin.showing import stamp
 from eventstore._cli.common import F, app_and_url_options, not_blank
 from eventstore._cli.durations import Moment
 from eventstore._cli.output import json_option, one_line, say, say_json_line
-from eventstore._storage.link import RedisTrouble
+from eventstore._redis.connection import RedisTrouble
 
 _BEFORE_FOLLOWING = 10
 

@@ -12,12 +12,11 @@ from typing import Any
 import click
 import msgspec
 
+from eventstore._admin.compatibility.description import describe_application
+from eventstore._admin.compatibility.manifest import Manifest, read_manifest
+from eventstore._app.app import App, current_app
 from eventstore._cli.common import app_and_url_options
 from eventstore._cli.output import one_line, say
-from eventstore._compatibility.description import describe_application
-from eventstore._compatibility.manifest import Manifest, read_manifest
-from eventstore._event_store import current_store
-from eventstore._store import Store
 
 _MOST_LINES = 40
 
@@ -45,10 +44,10 @@ def command(path: Path | None) -> None:
         say(f"{path} is up to date.")
 
 
-def quietly_loaded_store() -> Store:
+def quietly_loaded_store() -> App:
     """What the application prints while it is imported must not end up in the JSON."""
     with redirect_stdout(sys.stderr):
-        return current_store()
+        return current_app()
 
 
 def _differences(saved: Manifest, current: Manifest) -> Iterator[str]:

@@ -10,7 +10,7 @@ import click
 
 from eventstore._admin.servers import servers
 from eventstore._cli.common import app_and_url_options
-from eventstore._runtime.logs import set_up_logging
+from eventstore._supervisor.logs import set_up_logging
 from eventstore._support.text import printable
 from eventstore.errors import ConfigurationError
 
@@ -29,8 +29,8 @@ def command(ctx: click.Context, port: int | None, host: str | None) -> None:
     from eventstore._admin.collector import EventStoreCollector, generate_latest
 
     collector = EventStoreCollector()
-    for link in servers().values():
-        link.label  # noqa: B018  A missing URL is refused now, and not at each scrape.
+    for connection in servers().values():
+        connection.label  # noqa: B018  A missing URL is refused now, and not at each scrape.
     if port is None:
         click.echo(printable(generate_latest(collector).decode()), nl=False)
         for trouble in collector._unreachable.values():

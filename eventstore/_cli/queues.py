@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import click
 
-from eventstore._admin.chores import is_served, migration
-from eventstore._admin.stock_import import Imported, StockImport
+from eventstore._admin.external_import import ExternalImport, Imported
+from eventstore._admin.maintenance import is_served, migration
 from eventstore._cli.chores import dry_run_option, run_chore
 from eventstore._cli.common import app_and_url_options
 from eventstore._cli.durations import Milliseconds
@@ -67,7 +67,7 @@ def import_(source: str | None, namespace: str, worker_timeout: int, follow: boo
     It takes queued, delayed and unacked messages, and dead letters. It is safe to repeat, to interrupt,
     and to run twice at once.
     """
-    move = StockImport(source, namespace, worker_timeout)
+    move = ExternalImport(source, namespace, worker_timeout)
     with _until_signalled() as stop:
         if follow:
             say("Following. Stop with Ctrl-C or SIGTERM.", err=True)

@@ -10,8 +10,8 @@ import click
 from eventstore._admin import outbox
 from eventstore._cli.common import app_and_url_options
 from eventstore._cli.output import json_option, say, say_json
-from eventstore._outbox.relay import Relay, Report
-from eventstore._runtime.logs import set_up_logging
+from eventstore._sql.relay import Relay, Report
+from eventstore._supervisor.logs import set_up_logging
 from eventstore._support.text import counted
 
 

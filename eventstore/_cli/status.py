@@ -8,7 +8,7 @@ from eventstore._cli.common import app_and_url_options
 from eventstore._cli.durations import rounded
 from eventstore._cli.output import json_option, say, say_json, say_table
 from eventstore._cli.switches import describe_limits
-from eventstore._storage.link import RedisTrouble
+from eventstore._redis.connection import RedisTrouble
 
 
 @click.command("status")

@@ -10,17 +10,16 @@ from typing import Any
 
 import click
 
-from eventstore._broker.redis_broker import RedisBroker
-from eventstore._broker.stuck_jobs import STUCK_AFTER
+from eventstore._app.app import current_app
 from eventstore._cli.common import app_and_url_options
 from eventstore._config.project import app_name
-from eventstore._event_store import current_store
-from eventstore._routing.names import QUEUE_NAME
-from eventstore._runtime.leaving import do_not_wait_for_threads, exit_within
-from eventstore._runtime.logs import set_up_logging
-from eventstore._runtime.options import WorkerOptions, expand_queues
-from eventstore._runtime.signals import Signals
-from eventstore._runtime.supervisor import Supervisor
+from eventstore._jobs.engine import RECYCLING, STUCK_AFTER
+from eventstore._jobs.routing.names import QUEUE_NAME
+from eventstore._supervisor.leaving import do_not_wait_for_threads, exit_within
+from eventstore._supervisor.logs import set_up_logging
+from eventstore._supervisor.options import WorkerOptions, expand_queues
+from eventstore._supervisor.signals import Signals
+from eventstore._supervisor.supervisor import Supervisor
 from eventstore._support.names import did_you_mean
 from eventstore.errors import ConfigurationError
 
@@ -108,7 +107,7 @@ def command(
     # PID 1 gets no signal for which it has no handler, and the import may be slow.
     signals.claim(dict.fromkeys(stop_signals, sys.exit))
     folder = Path.cwd()
-    broker = current_store().broker
+    broker = current_app().broker
     os.chdir(folder)  # The processes look for the application from here.
     if signals.received() & {*stop_signals}:
         return
@@ -121,17 +120,17 @@ def command(
     declared = broker.get_declared_queues()
     for queue in set(expand_queues(asked, declared)) - declared:
         logger.warning('No worker is routed to the queue "%s".%s', queue, did_you_mean(queue, declared))
-    links = list(broker._links.values()) if isinstance(broker, RedisBroker) else []
-    if not links and (options.max_jobs or options.max_memory_mb):
+    connections = list(current_app().connections.values())
+    if RECYCLING not in current_app().engine().features and (options.max_jobs or options.max_memory_mb):
         raise ConfigurationError(
             "--max-jobs and --max-memory need eventstore's own broker. Leave out broker=."
         )
-    for link in links:
-        logger.info("Starting on %s.", link.label)
+    for connection in connections:
+        logger.info("Starting on %s.", connection.label)
 
-    supervisor = Supervisor(options, links, signals)
+    supervisor = Supervisor(options, connections, signals)
     if probe:
-        from eventstore._runtime.probe import serve_probes
+        from eventstore._supervisor.probe import serve_probes
 
         serve_probes(probe, {"/live": supervisor.is_live, "/ready": supervisor.is_ready})
     seconds_left = max(supervisor.run(stop_signals), _FAREWELL_SECONDS)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from opentelemetry import context, trace
 from opentelemetry.trace import Link, Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from eventstore._event.cloud_event import CloudEvent
-from eventstore._storage.records import Failure, NewJob, Ticket
+from eventstore._events.cloud_event import CloudEvent, as_published, attributes_of
+from eventstore._jobs.records import Failure, Header
 from eventstore._support.lineage import Lineage
 from eventstore._telemetry.tracing import TRACE_FIELDS
 
@@ -34,7 +34,7 @@ class Spans:
     @contextmanager
     def publishing(self, events: Sequence[E]) -> Iterator[list[E]]:
         """Gives the events back with this span's context, but for those that have their own."""
-        own = [event._attributes for event in events if "traceparent" in event._attributes]
+        own = [attributes_of(event) for event in events if "traceparent" in attributes_of(event)]
         if len(events) == 1:
             attributes = _about_event(events[0])
         else:
@@ -43,7 +43,8 @@ class Spans:
         kind = SpanKind.CLIENT if len(own) == len(events) else SpanKind.PRODUCER
         with self._sending(events[0].type, kind, attributes, links) as carrier:
             yield [
-                event if "traceparent" in event._attributes else event._within(carrier) for event in events
+                event if "traceparent" in attributes_of(event) else cast(E, as_published(event, carrier))
+                for event in events
             ]
 
     @contextmanager
@@ -52,29 +53,29 @@ class Spans:
             yield events[0]
 
     @contextmanager
-    def enqueueing(self, worker: str, jobs: Sequence[NewJob]) -> Iterator[Lineage]:
-        """Gives what the jobs are to carry. The caller fills `jobs` meanwhile."""
+    def enqueueing(self, worker: str, ids: Sequence[str]) -> Iterator[Lineage]:
+        """Gives what the jobs are to carry. The caller fills `ids` meanwhile."""
         with self._sending(worker, SpanKind.PRODUCER, {}, []) as carrier:
             yield carrier
-            if len(jobs) == 1:
-                trace.get_current_span().set_attribute("messaging.message.id", jobs[0].id)
+            if len(ids) == 1:
+                trace.get_current_span().set_attribute("messaging.message.id", ids[0])
             else:
-                trace.get_current_span().set_attribute("messaging.batch.message_count", len(jobs))
+                trace.get_current_span().set_attribute("messaging.batch.message_count", len(ids))
 
     def processing(
-        self, worker: str, job_id: str, ticket: Ticket, event: CloudEvent[Any] | None, carried: Lineage | None
+        self, worker: str, job_id: str, header: Header, event: CloudEvent[Any] | None, carried: Lineage | None
     ) -> Processing:
         destination = event.type if event else worker
         attributes: dict[str, Any] = _about_operation("process", destination) | {
             "messaging.message.id": job_id,
             "messaging.consumer.group.name": worker,
             "eventstore.job.id": job_id,
-            "eventstore.job.queue": ticket.queue,
-            "eventstore.job.attempt": ticket.failures + 1,
+            "eventstore.job.queue": header.queue,
+            "eventstore.job.attempt": header.failures + 1,
         }
         if event:
             attributes |= _about_event(event)
-        sender = _read(event._attributes if event else carried or {})
+        sender = _read(attributes_of(event) if event else carried or {})
         span = self._tracer.start_span(
             f"process {destination}",
             trace.set_span_in_context(trace.NonRecordingSpan(sender)) if sender.is_valid else None,

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
-from eventstore._event.cloud_event import CloudEvent
-from eventstore._storage.records import NewJob
+from eventstore._events.cloud_event import CloudEvent
 from eventstore._support.lineage import Lineage
 
 if TYPE_CHECKING:
@@ -49,6 +48,6 @@ def traced_group(events: Iterable[CloudEvent[Any]]) -> AbstractContextManager[It
     return nullcontext(events)
 
 
-def traced_jobs(worker: Any, jobs: Sequence[NewJob]) -> AbstractContextManager[Lineage | None]:
+def traced_jobs(worker: str, ids: Sequence[str]) -> AbstractContextManager[Lineage | None]:
     spans = active_spans()
-    return spans.enqueueing(getattr(worker, "worker_name", worker.__name__), jobs) if spans else nullcontext()
+    return spans.enqueueing(worker, ids) if spans else nullcontext()

@@ -12,7 +12,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from eventstore._admin.metrics import exposition
-from eventstore._storage.link import RedisTrouble
+from eventstore._redis.connection import RedisTrouble
 from eventstore.dashboard import _dead, _events, _map, _queues, _workers
 from eventstore.dashboard._guard import Authenticate, Guard
 from eventstore.dashboard._visit import ASSETS, Problem, Visit

@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import median_low
 from typing import NamedTuple
 
-from eventstore._storage.history import SPARSE_EVERY_MS
+from eventstore._redis.samples import SPARSE_EVERY_MS
 
 WIDTH, HEIGHT = 600, 100
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from markupsafe import Markup
 
-from eventstore._event.cloud_event import known_events
+from eventstore._events.cloud_event import known_events
 from eventstore._support.text import counted, printable
 
 _LONGEST_PAYLOAD = 20_000

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from eventstore._admin.metrics import Sample, WorkerCounts, history, totals
 from eventstore._admin.status import Queue
-from eventstore._telemetry.targets import TARGETS
+from eventstore._jobs.counts import TARGETS
 from eventstore.dashboard._charts import Chart, chart
 from eventstore.dashboard._formats import duration
 from eventstore.dashboard._visit import Problem, Visit

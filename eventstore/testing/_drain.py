@@ -6,13 +6,11 @@ import random
 from collections import Counter, deque
 from collections.abc import Iterator
 
-from dramatiq import Retry
-
-from eventstore._broker.inline import Outcome, run_inline
-from eventstore._storage.reading import StoredJob
-from eventstore.errors import RetryError
+from eventstore._dramatiq.inline import RETRY_REQUESTS
+from eventstore._jobs.outcomes import DONE, Outcome, failure_of, shares_of
+from eventstore._jobs.records import StoredJob
 from eventstore.testing._backlog import Backlog
-from eventstore.testing._harness import current_rules, running_broker, settle_transactions
+from eventstore.testing._engine import commit_transactions, current_rules, run_job
 
 __tracebackhide__ = True
 
@@ -47,17 +45,17 @@ class Drain:
     def _run_next(self) -> None:
         index = self._random.randrange(len(self._held)) if self._random else 0
         job, arrivals = self._held[index], len(self._backlog.arrivals)
-        id, ticket, _ = job
-        outcome = run_inline(running_broker(), job)
-        settle_transactions()
+        id, header, _ = job
+        outcome, raised = run_job(job)
+        commit_transactions()
         self._runs_left[id] -= 1
         # A job that is to run again stays held, as if its ack was lost.
-        runs_again = self._runs_left[id] > 0 and not outcome.parts
+        runs_again = self._runs_left[id] > 0 and outcome is DONE
         if not runs_again:
             del self._held[index]
-            self._backlog.record(job, outcome.parts)
-            self._finished[ticket.worker if ticket else id] += 1
-        error = _error_to_raise(outcome)
+            self._backlog.apply(job, outcome)
+            self._finished[header.worker if header else id] += 1
+        error = _error_to_raise(outcome, raised)
         if error is not None and (self._raise_errors or isinstance(error, KeyboardInterrupt)):
             if self._random:
                 error.add_note(f"This came up in drain(seed={self._seed}).")
@@ -74,14 +72,13 @@ class Drain:
         )
 
 
-def _error_to_raise(outcome: Outcome) -> BaseException | None:
-    if outcome.error is not None and not isinstance(outcome.error, RetryError | Retry):
-        return outcome.error
+def _error_to_raise(outcome: Outcome, raised: BaseException | None) -> BaseException | None:
+    if raised is not None and not isinstance(raised, RETRY_REQUESTS):
+        return raised
     # Only a job's first error is at hand. A later event's, or the broker's own, is known as text.
-    quiet = {*_family(RetryError), *_family(Retry)}
-    for part in outcome.parts:
-        if part.failure and part.failure.type not in quiet:
-            failure = part.failure
+    quiet = {name for cls in RETRY_REQUESTS for name in _family(cls)}
+    for share in shares_of(outcome):
+        if (failure := failure_of(share.outcome)) and failure.type not in quiet:
             return AssertionError(
                 f"A job failed. {failure.type}: {failure.withheld or failure.message}\n{failure.traceback}"
             )

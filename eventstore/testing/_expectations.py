@@ -10,17 +10,17 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, ClassVar, Generic, NoReturn, Self, TypeVar
 
-from dramatiq import Actor
-
-from eventstore._event.cloud_event import CloudEvent
-from eventstore._storage.records import NewJob
-from eventstore._worker.application_worker import ApplicationWorker
-from eventstore._worker.subscriber import Subscriber
+from eventstore._app.subscriber import Subscriber
+from eventstore._app.workers import ApplicationWorker
+from eventstore._dramatiq import Actor
+from eventstore._events.cloud_event import CloudEvent
+from eventstore._jobs.plans import Plan
+from eventstore._jobs.worker import signature_of
 from eventstore.errors import InvalidArguments
 from eventstore.testing import _unentered
 from eventstore.testing._comparison import Difference, diff, differences, show
+from eventstore.testing._engine import commit_transactions, listening
 from eventstore.testing._given import require_event_class, require_worker
-from eventstore.testing._harness import listening, settle_transactions
 from eventstore.testing._queued_job import queued_job
 
 __tracebackhide__ = True
@@ -44,27 +44,21 @@ class _Expectation(ABC, Generic[T]):
         self._name = name
         self._times = times
         self._conditions: tuple[Callable[[T], list[Difference]], ...] = ()
-        self._entries: list[tuple[ExitStack, list[NewJob], list[CloudEvent[Any]]]] = []
+        self._entries: list[tuple[ExitStack, list[Plan]]] = []
         _unentered.watch(self, self._call)
 
     def __enter__(self) -> None:
         _unentered.forget(self)
         stack = ExitStack()
-        jobs: list[NewJob] = []
-        events: list[CloudEvent[Any]] = []
-
-        def keep(new_jobs: Sequence[NewJob], new_events: Sequence[CloudEvent[Any]]) -> None:
-            jobs.extend(new_jobs)
-            events.extend(new_events)
-
-        stack.enter_context(listening(keep))
-        self._entries.append((stack, jobs, events))
+        plans: list[Plan] = []
+        stack.enter_context(listening(plans.append))
+        self._entries.append((stack, plans))
 
     def __exit__(self, error_type: object, error: BaseException | None, traceback: object) -> None:
-        stack, jobs, events = self._entries.pop()
+        stack, plans = self._entries.pop()
         with stack:
-            settle_transactions()
-            candidates, others = self._sort(jobs, events)
+            commit_transactions()
+            candidates, others = self._sort(plans)
             # A block that raised may not have got as far as publishing, but too many is wrong either way.
             checkable = error is None or (isinstance(error, Exception) and self._too_many(candidates))
             failure = self._failure(candidates, others) if checkable else None
@@ -79,7 +73,7 @@ class _Expectation(ABC, Generic[T]):
         return self._call
 
     @abstractmethod
-    def _sort(self, jobs: list[NewJob], events: list[CloudEvent[Any]]) -> tuple[list[T], list[str]]:
+    def _sort(self, plans: list[Plan]) -> tuple[list[T], list[str]]:
         """What was of the expected class, and the names of the rest."""
 
     def _narrowed(self, condition: Callable[[T], list[Difference]]) -> Self:
@@ -140,9 +134,8 @@ class EventExpectation(_Expectation[CloudEvent[Any]]):
             raise ValueError("including({}) would match any payload. Name at least one key.")
         return self._narrowed(lambda event: _payload_differences(part, event, partial=True))
 
-    def _sort(
-        self, jobs: list[NewJob], events: list[CloudEvent[Any]]
-    ) -> tuple[list[CloudEvent[Any]], list[str]]:
+    def _sort(self, plans: list[Plan]) -> tuple[list[CloudEvent[Any]], list[str]]:
+        events = [event for plan in plans for event in plan.events]
         return (
             [event for event in events if type(event) is self._class],
             [type(event).__name__ for event in events if type(event) is not self._class],
@@ -160,7 +153,9 @@ class JobExpectation(_Expectation[Mapping[str, Any]]):
             require_worker(helper, worker)
             name, self._worker_name = worker.__name__, worker.worker_name
             takes_events = issubclass(worker, Subscriber)
-            self._signature = inspect.signature(lambda *events: None) if takes_events else worker._signature
+            self._signature = (
+                inspect.signature(lambda *events: None) if takes_events else signature_of(worker)
+            )
         super().__init__(helper, name, times)
 
     def with_args(self, /, *args: Any, **kwargs: Any) -> Self:
@@ -169,15 +164,16 @@ class JobExpectation(_Expectation[Mapping[str, Any]]):
         expected = self._by_name(args, kwargs)
         return self._narrowed(lambda actual: list(differences(expected, actual)))
 
-    def _sort(
-        self, jobs: list[NewJob], events: list[CloudEvent[Any]]
-    ) -> tuple[list[Mapping[str, Any]], list[str]]:
+    def _sort(self, plans: list[Plan]) -> tuple[list[Mapping[str, Any]], list[str]]:
+        jobs = [(job, entry.body) for plan in plans for entry in plan.entries for job in entry.jobs]
         own = [
-            queued_job(j.id, j.ticket, j.body.unpack()) for j in jobs if j.ticket.worker == self._worker_name
+            queued_job(j.id, j.header, body.unpack())
+            for j, body in jobs
+            if j.header.worker == self._worker_name
         ]
         return (
             [self._by_name(job.events or job.args, job.kwargs) for job in own],
-            [job.ticket.worker for job in jobs if job.ticket.worker != self._worker_name],
+            [job.header.worker for job, _ in jobs if job.header.worker != self._worker_name],
         )
 
     def _by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -1,9 +1,10 @@
 """Refuses the wrong kind of class, with which a negative check would always pass."""
 
-from eventstore._event.cloud_event import CloudEvent
+from eventstore._app.subscriber import Subscriber
+from eventstore._app.workers import ApplicationWorker
+from eventstore._events.cloud_event import CloudEvent, is_abstract
+from eventstore._jobs.worker import is_concrete
 from eventstore._support.names import describe
-from eventstore._worker.application_worker import ApplicationWorker
-from eventstore._worker.subscriber import Subscriber
 from eventstore.errors import ConfigurationError, InvalidEvent, InvalidSubscriber
 
 __tracebackhide__ = True
@@ -12,7 +13,7 @@ __tracebackhide__ = True
 def require_event_class(helper: str, cls: object) -> None:
     if not (isinstance(cls, type) and issubclass(cls, CloudEvent)):
         raise InvalidEvent(f"{helper} takes an event class, got {describe(cls)}.")
-    if cls._definition is None:
+    if is_abstract(cls):
         raise InvalidEvent(
             f"{helper} got {cls.__name__}, which is abstract. Events match by their exact class, "
             "so name a concrete one."
@@ -34,4 +35,4 @@ def require_worker(helper: str, cls: object) -> None:
 
 
 def _is_concrete(cls: object, base: type[ApplicationWorker]) -> bool:
-    return isinstance(cls, type) and issubclass(cls, base) and cls._is_concrete()
+    return isinstance(cls, type) and issubclass(cls, base) and is_concrete(cls)

@@ -22,21 +22,20 @@ from typing import Any, Literal, cast
 
 import msgspec
 
-from eventstore._broker.event_loop import run_coroutine
-from eventstore._broker.inline import run_inline
-from eventstore._config.settings import active_settings
-from eventstore._dispatch.fan_out import jobs_for_event
-from eventstore._dispatch.registry import Subscription
-from eventstore._event.cloud_event import CloudEvent
-from eventstore._event_store import current_store
-from eventstore._storage.ids import new_id_stem
-from eventstore._storage.reading import StoredJob
-from eventstore._storage.records import Body, real
-from eventstore._worker.application_worker import ApplicationWorker
-from eventstore._worker.subscriber import Subscriber, publishable
+from eventstore._app.app import App, current_app
+from eventstore._app.subscriber import Subscriber
+from eventstore._app.workers import ApplicationWorker
+from eventstore._config.project import HOW_TO_NAME_THE_APP
+from eventstore._config.settings import NoApp
+from eventstore._events.cloud_event import CloudEvent, as_published
+from eventstore._execution.event_loop import run_coroutine
+from eventstore._jobs.outcomes import failure_of, shares_of
+from eventstore._jobs.plans import new_id_stem
+from eventstore._jobs.records import Body, StoredJob
+from eventstore._jobs.subscription import Subscription
 from eventstore.testing._comparison import diff, differences, show
+from eventstore.testing._engine import current_rules, listening, run_job
 from eventstore.testing._given import require_subscriber, require_worker
-from eventstore.testing._harness import current_rules, listening, running_broker
 
 __tracebackhide__ = True
 
@@ -88,8 +87,9 @@ def idempotent_worker(
 
 
 def _subscriptions_of(worker: type[Subscriber[Any]]) -> list[Subscription]:
-    active_settings()  # Raises without an application, where the stand-in would route nothing.
-    found = [each for each in current_store()._all_subscriptions() if each.worker is worker]
+    if (app := current_app()) is not App.current:  # The stand-in routes nothing.
+        raise NoApp(f"EventStore is not configured. {HOW_TO_NAME_THE_APP}")
+    found = [each for each in app.subscriptions if each.worker is worker]
     if not found:
         raise AssertionError(
             f"{worker.__name__} has no subscriptions at all. Subscribe it in a BaseSubscriptions class, "
@@ -99,27 +99,30 @@ def _subscriptions_of(worker: type[Subscriber[Any]]) -> list[Subscription]:
 
 
 def _is_routed(subscriptions: list[Subscription], event: CloudEvent[Any]) -> bool:
-    store = current_store()
+    app = current_app()
     # Only this worker's, so that another's broken condition fails its own test and not this one.
-    own = [each for each in store._subscriptions_to(type(publishable(event))) if each in subscriptions]
-    return bool(real(jobs_for_event(store, own, event)))
+    own = [each for each in app.subscriptions_to(type(as_published(event))) if each in subscriptions]
+    return bool(app.planner.one(own, event).jobs)
 
 
 def _job(worker: type[ApplicationWorker], args: Sequence[Any], kwargs: Mapping[str, Any]) -> StoredJob:
-    body = Body.pack(worker._encode(args, dict(kwargs)), f"The job for {worker.__name__}")
-    ticket = msgspec.structs.replace(current_store()._ticket_for(worker), enqueued_ms=int(time.time() * 1000))
-    return f"{new_id_stem()}0", ticket, body.unpack()
+    spec = current_app().spec_of(worker)
+    body = Body.pack(spec.encode(args, kwargs), f"The job for {worker.__name__}")
+    return (
+        f"{new_id_stem()}0",
+        msgspec.structs.replace(spec.header, enqueued_ms=int(time.time() * 1000)),
+        body.unpack(),
+    )
 
 
 def _run(worker: type[ApplicationWorker], job: StoredJob) -> None:
     current_rules()
-    parts, error = run_inline(running_broker(), job)
+    outcome, error = run_job(job)
     if error is not None:
         raise error
-    if parts:
-        reason = (
-            parts[0].failure.message if parts[0].failure else "A health signal or a middleware put it off."
-        )
+    for share in shares_of(outcome):
+        failure = failure_of(share.outcome)
+        reason = failure.message if failure else "A health signal or a middleware put it off."
         raise AssertionError(f"{worker.__name__} did not finish its job. {reason}")
 
 

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, Self
 
-from eventstore._event.cloud_event import CloudEvent
-from eventstore._event_store import current_store
-from eventstore._policies.schedule import Schedule
-from eventstore._storage.records import NewJob
+from eventstore._app.app import current_app
+from eventstore._events.cloud_event import CloudEvent, copy_of
+from eventstore._jobs.plans import Plan, planned
+from eventstore._jobs.policies.schedule import Schedule
+from eventstore._publishing.calls import cron_workers, tick_entry
+from eventstore._sql.destination import Destination
 from eventstore._support.durations import Duration, milliseconds
-from eventstore._worker.cron import cron_job
 from eventstore.testing._backlog import Backlog
 from eventstore.testing._drain import Drain
-from eventstore.testing._harness import listening, settle_transactions
+from eventstore.testing._engine import commit_transactions, listening
 from eventstore.testing._queued_job import QueuedJob
 
 __tracebackhide__ = True
@@ -49,7 +49,7 @@ class IsolatedStore:
     def published(self) -> list[CloudEvent[Any]]:
         """Every event so far, in order, whether or not anything subscribes to it."""
         self._backlog()
-        return [event._copy() for event in self._events]
+        return list(map(copy_of, self._events))
 
     @property
     def jobs(self) -> list[QueuedJob]:
@@ -75,20 +75,19 @@ class IsolatedStore:
         step = milliseconds(duration, "The duration to advance")
         self._backlog().advance(step)
         before, self._calendar_ms = self._calendar_ms, self._calendar_ms + step
-        for workers in current_store()._cron_workers().values():
-            for worker in workers:
-                if (tick := Schedule(worker).tick_after(before)) is not None and tick <= self._calendar_ms:
-                    current_store()._send([cron_job(worker)], outbox=False)
+        for spec in cron_workers(current_app().workers):
+            if (tick := Schedule(spec.cls).tick_after(before)) is not None and tick <= self._calendar_ms:
+                current_app().send(planned([tick_entry(spec)]), Destination(outbox=False))
 
-    def _accept(self, jobs: Sequence[NewJob], events: Sequence[CloudEvent[Any]]) -> None:
-        if jobs:
-            self._backlog().add(jobs)
-        self._events += events
+    def _accept(self, plan: Plan) -> None:
+        if plan.jobs:
+            self._backlog().add(plan)
+        self._events += plan.events
 
     def _backlog(self) -> Backlog:
         if self._open_backlog is None:
             raise RuntimeError(
                 "An IsolatedStore captures only while entered: use `with IsolatedStore() as store:`."
             )
-        settle_transactions()
+        commit_transactions()
         return self._open_backlog

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
-from eventstore._broker.delivery import Delivery
-from eventstore._event.cloud_event import CloudEvent, read_known_event
-from eventstore._event_store import current_store
-from eventstore._storage.records import EVENTS, Ticket
+from eventstore._app.app import current_app
+from eventstore._dramatiq.message import JobMessage
+from eventstore._events.cloud_event import CloudEvent, read_known_event
+from eventstore._jobs.records import EVENTS, Header
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,18 +30,20 @@ class QueuedJob:
 
 
 def queued_job(
-    id: str, ticket: Ticket, body: bytes, *, delay_ms: int = 0, error: str | None = None, dead: bool = False
+    id: str, header: Header, body: bytes, *, delay_ms: int = 0, error: str | None = None, dead: bool = False
 ) -> QueuedJob:
-    store, delivery = current_store(), Delivery(id, ticket, body)
-    has_events = ticket.kind == EVENTS
+    app, delivery = current_app(), JobMessage(id, header, body)
+    has_events = header.kind == EVENTS
     return QueuedJob(
-        worker=store._owners.get(ticket.worker) or store.broker.actors.get(ticket.worker, ticket.worker),
+        worker=spec.cls
+        if (spec := app.workers.get(header.worker))
+        else app.broker.actors.get(header.worker, header.worker),
         args=() if has_events else tuple(delivery.args),
         kwargs=delivery.kwargs,
         events=tuple(map(_event, delivery.args)) if has_events else (),
-        queue=ticket.queue,
+        queue=header.queue,
         delay=timedelta(milliseconds=delay_ms),
-        attempt=ticket.failures + (not dead),
+        attempt=header.failures + (not dead),
         error=error,
         id=id,
     )

@@ -10,8 +10,8 @@ from typing import Any, Literal
 import jsonschema
 import referencing
 
-from eventstore._event.cloud_event import CloudEvent
-from eventstore._event.json_schema import JsonSchemaPayload
+from eventstore._events.cloud_event import CloudEvent, definition_of
+from eventstore._events.json_schema import JsonSchemaPayload
 from eventstore._support import json
 from eventstore.errors import InvalidEvent
 from eventstore.testing._comparison import show
@@ -61,7 +61,7 @@ def event_with_schema(
 class _Judge:
     def __init__(self, event_class: type[CloudEvent[Any]]) -> None:
         self._class = event_class
-        payload = event_class._concrete_definition().payload
+        payload = definition_of(event_class).payload
         # A model's validators and formats are its own, so its JSON Schema is only an outline.
         self._schema_decides = isinstance(payload, JsonSchemaPayload)
         draft = jsonschema.validators.validator_for(payload.schema, default=jsonschema.Draft202012Validator)

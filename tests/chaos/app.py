@@ -10,7 +10,7 @@ from pathlib import Path
 import dramatiq
 
 from eventstore import BaseSubscriptions, CloudEvent, EventStore, RetryError, Subscriber
-from eventstore._storage.lease import Lease
+from eventstore._redis.lease import Lease
 from tests.chaos import bait, sabotage, workload
 from tests.chaos.ledger import record
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from eventstore._storage.overview import overview
+from eventstore._redis.overview import overview
 from tests.chaos.workload import SHARDS, subscribers_of
 from tests.support.servers import keys_of_work
 

@@ -28,7 +28,7 @@ def holding_a_job(project, pid):
 
 def take(job, *, if_older_than=0):
     """In a handler. A job that was cut off before declines, or the faults would bury it."""
-    if job._ticket.suspect or job._ticket.interruptions:
+    if job._header.suspect or job._header.interruptions:
         return
     bait, taken = Path(f"bait-{os.getpid()}"), Path(f"taken-{os.getpid()}")
     with suppress(FileNotFoundError):

@@ -2,17 +2,17 @@
 
 import os
 
-from eventstore._policies import keys, limits
-from eventstore._storage.dead_set import DeadSet
-from eventstore._storage.lease import Lease
-from eventstore._storage.records import Part
+from eventstore._jobs.policies import keys, limits
+from eventstore._redis.dead_set import DeadSet
+from eventstore._redis.lease import Lease
+from tests.support.kit import nack, share
 
 VARIABLE = "CHAOS_SABOTAGE"
 
 
 def _ack_failures():
     """A failed job is acked, and its retry is never written."""
-    Lease.settle = lambda lease, job_id, parts: lease.fetch([], 0, done=[job_id])
+    Lease.nack = lambda lease, job_id, outcome, **options: lease.fetch([], 0, done=[job_id])
 
 
 def _forget_orphans():
@@ -20,10 +20,13 @@ def _forget_orphans():
     release = Lease.release
 
     def forget(lease, why):
-        held = [id.decode() for id in lease.link.command("SMEMBERS", lease.link.key(f"lease:{lease.id}"))]
+        held = [
+            id.decode()
+            for id in lease.connection.command("SMEMBERS", lease.connection.key(f"lease:{lease.id}"))
+        ]
         for id in held:
-            lease.settle(id, [Part("dead")])
-        DeadSet(lease.link).act("delete", held)
+            nack(lease, id, [share("dead")])
+        DeadSet(lease.connection).act("delete", held)
         release(lease, why)
 
     Lease.release = forget

@@ -1,19 +1,16 @@
 """Putting jobs into Redis, and reading them back, without an application."""
 
-from eventstore._storage.enqueue import enqueue
-from eventstore._storage.ids import assign_ids
-from eventstore._storage.lease import Lease
-from eventstore._storage.records import CALL, Body, Failure, NewJob, Ticket
+from eventstore._jobs.records import CALL, Body, Failure, Header
+from eventstore._redis.lease import Lease
+from tests.support.kit import RawJob, store_jobs
 
 ARGUMENTS = b'{"args":[7],"kwargs":{}}'
 
 
 def put(link, count=1, *, worker="shop.Export", queue="default", kind=CALL, body=ARGUMENTS, **options):
     packed = Body.pack(body, "A job")
-    jobs = [NewJob(Ticket(queue, worker, kind), packed, **options) for _ in range(count)]
-    assign_ids(jobs)
-    enqueue(link, jobs)
-    return [job.id for job in jobs]
+    jobs = [RawJob(Header(queue, worker, kind), packed, **options) for _ in range(count)]
+    return store_jobs(link, jobs)
 
 
 def bury(link, count=1, *, error=("ValueError", "no"), **options):

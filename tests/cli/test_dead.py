@@ -9,10 +9,11 @@ import pytest
 
 from eventstore import ApplicationWorker, EventStore
 from eventstore._admin.dead import DeadJobs, Selection
-from eventstore._storage.dead_set import PAGE, DeadSet
-from eventstore._storage.in_memory import advance_clock
-from eventstore._storage.records import EVENTS, Failure, Part
+from eventstore._jobs.records import EVENTS, Failure
+from eventstore._redis.dead_set import PAGE, DeadSet
+from eventstore._redis.in_memory import advance_clock
 from tests.cli.stored import bury, listen, put, take_all
+from tests.support.kit import nack, share
 from tests.support.projects import BIN
 from tests.support.servers import leftover_keys
 
@@ -29,7 +30,7 @@ def test_list_and_show_tell_a_jobs_story(cli, link):
     for state in ("retry", "dead"):
         lease.fetch(["default"], 1)
         advance_clock(link, HOUR_MS)
-        lease.settle(id, [Part(state, failure=Failure("KeyError", "'sku'", "Traceback:\n  here\n"))])
+        nack(lease, id, [share(state, failure=Failure("KeyError", "'sku'", "Traceback:\n  here\n"))])
 
     (job,) = json.loads(cli("dead", "list", "--json").stdout)
     lived = datetime.fromisoformat(job.pop("died_at")) - datetime.fromisoformat(job.pop("enqueued_at"))
@@ -94,7 +95,7 @@ def test_the_app_gives_the_namespace_and_a_class_its_names(cli, link):
         def perform(self):
             pass
 
-    elsewhere = EventStore.configure([], namespace="shop").broker._links["default"]
+    elsewhere = EventStore.configure([], namespace="shop").broker._connections["default"]
     bury(link, worker="export")
     ids = bury(elsewhere, worker="export") + bury(elsewhere, worker="dump")
     assert listed(cli, "--worker", Export.__name__) == ids
@@ -150,7 +151,7 @@ def test_retry_passes_over_jobs_that_die_again_meanwhile(cli, link):
         assert len(steps) <= 2
         advance_clock(link, 1)
         for id, _, _ in lease.fetch(["default"], PAGE).jobs:
-            lease.settle(id, [Part("dead", failure=Failure())])
+            nack(lease, id, [share("dead", failure=Failure())])
     assert steps == [PAGE, 5]
 
 

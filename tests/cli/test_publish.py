@@ -5,8 +5,8 @@ import random
 import pytest
 
 from eventstore import BaseSubscriptions, CloudEvent, EventStore, Subscriber
-from eventstore._storage.enqueue import enqueue
-from eventstore._storage.link import RedisTrouble
+from eventstore._redis.connection import RedisTrouble
+from eventstore._redis.enqueue import enqueue
 from tests.cli.stored import take_all
 
 
@@ -144,7 +144,7 @@ def test_a_failure_midway_says_how_many_went(cli, link, monkeypatch):
             monkeypatch.setattr(through, "run_then", refuse)
         enqueue(through, jobs, **options)
 
-    monkeypatch.setattr("eventstore._broker.redis_broker.enqueue", fail_after_two)
+    monkeypatch.setattr("eventstore._dramatiq.broker.enqueue", fail_after_two)
     error = cli("publish", "-", input=lines(*EVENTS), exits=1).stderr
     assert "Published 2 of 3 events, and stopped at line 3. For that one: Redis has gone." in error
     assert len(queued(link)) == 2

@@ -6,12 +6,13 @@ import dramatiq
 import pytest
 from dramatiq.brokers.redis import RedisBroker
 
-from eventstore._admin.stock_import import StockImport
-from eventstore._storage.imports import ImportLedger
-from eventstore._storage.in_memory import advance_clock
-from eventstore._storage.link import RedisTrouble
-from eventstore._storage.stock import StockQueues
+from eventstore._admin.external_import import ExternalImport
+from eventstore._redis.connection import RedisTrouble
+from eventstore._redis.external_queues import ExternalQueues
+from eventstore._redis.imports import ImportLedger
+from eventstore._redis.in_memory import advance_clock
 from tests.cli.stored import listen, take_all
+from tests.support.kit import nack
 from tests.support.servers import RedisServer
 from tests.support.waiting import wait_for
 
@@ -83,7 +84,7 @@ def test_dead_letters_and_garbage_reach_the_dead_set(cli, link, stock):
     trace = 'Traceback (most recent call last):\n  File "a.py", line 1\n    go()\nshop.NoStock: of: tea\n'
     send(stock, 1, retries=20, traceback=trace)
     consumer = stock.consume("default")
-    consumer.nack(next(consumer))
+    nack(consumer, next(consumer))
     stock.client.zadd(
         "dramatiq:default.XQ", dict.fromkeys(stock.client.zrange("dramatiq:default.XQ", 0, 0), 1e12)
     )
@@ -111,7 +112,9 @@ def test_another_server_and_only_the_namespace_that_was_named(cli, link):
     assert numbers(take_all(link, "default")) == [0]
 
 
-@pytest.mark.parametrize("step", [(ImportLedger, "write"), (StockQueues, "remove")], ids=lambda step: step[1])
+@pytest.mark.parametrize(
+    "step", [(ImportLedger, "write"), (ExternalQueues, "remove")], ids=lambda step: step[1]
+)
 def test_an_import_that_is_cut_short_loses_and_repeats_nothing(cli, link, stock, monkeypatch, step):
     def fail(*arguments):
         raise RedisTrouble("Cut off.")
@@ -131,7 +134,7 @@ def test_an_import_that_is_overtaken_repeats_nothing(cli, link, stock, monkeypat
 
     def overtaken(*arguments):
         monkeypatch.setattr(ImportLedger, "write", write)
-        StockImport(None, "dramatiq", 60_000).run(Event())
+        ExternalImport(None, "dramatiq", 60_000).run(Event())
         ran.extend(finish_all(link))
         return write(*arguments)
 

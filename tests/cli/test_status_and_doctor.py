@@ -4,9 +4,9 @@ import pytest
 from dramatiq.brokers.stub import StubBroker
 
 from eventstore import EventStore
-from eventstore._storage.in_memory import advance_clock
-from eventstore._storage.lease import LIFETIME_MS
-from eventstore._storage.link import Link
+from eventstore._redis.connection import Connection
+from eventstore._redis.in_memory import advance_clock
+from eventstore._redis.lease import LIFETIME_MS
 from tests.cli.stored import bury, listen, put
 from tests.support.servers import RedisServer
 
@@ -58,7 +58,7 @@ def test_status_shows_the_apps_queues_when_they_are_empty(cli):
 
 def test_doctor_finds_each_hazard_and_nothing_else(cli):
     with RedisServer(appendonly="yes") as server:
-        link = Link.to_url(lambda: server.url, "eventstore")
+        link = Connection.to_url(lambda: server.url, "eventstore")
 
         def checks(**settings):
             for name, value in settings.items():

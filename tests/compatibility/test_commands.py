@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from eventstore._worker.attributes import _CHECKS
+from eventstore._jobs.attributes import _CHECKS
 from tests.compatibility.releases import actor, app, event, obj, subscriber, worker
 from tests.support.projects import Project
 from tests.support.servers import RedisServer

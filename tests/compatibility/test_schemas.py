@@ -7,10 +7,10 @@ import textwrap
 
 import pytest
 
-from eventstore._compatibility.manifest import EventEntry, Manifest
-from eventstore._compatibility.schemas import misfits
-from eventstore._compatibility.verdict import compare
-from eventstore._event.json_schema import compile_schema
+from eventstore._admin.compatibility.manifest import EventEntry, Manifest
+from eventstore._admin.compatibility.schemas import misfits
+from eventstore._admin.compatibility.verdict import compare
+from eventstore._events.json_schema import compile_schema
 from tests.compatibility.releases import obj
 from tests.support.shared_data import DATA, needs_shared_data
 

@@ -5,7 +5,7 @@ import pytest
 from eventstore._admin import dead_pages
 from eventstore._admin.dead import DeadJobs, Selection
 from eventstore._admin.dead_pages import dead_page
-from eventstore._storage.dead_set import DeadSet
+from eventstore._redis.dead_set import DeadSet
 from tests.cli.stored import bury
 from tests.storage.kit import link_to
 from tests.support.servers import RedisServer

@@ -6,13 +6,14 @@ import pytest
 
 from eventstore import BaseSubscriptions, CloudEvent, EventStore, Subscriber
 from eventstore._admin.status import status
-from eventstore._storage.gates import set_limit, set_rate, set_state
-from eventstore._storage.history import StoredSample, store_sample
-from eventstore._storage.overview import overview
+from eventstore._redis.limiters import set_limit, set_rate, set_state
+from eventstore._redis.overview import overview
+from eventstore._redis.samples import StoredSample, store_sample
 from eventstore.dashboard._charts import chart
 from eventstore.dashboard._formats import duration, share, with_commands
 from tests.cli.stored import bury, listen, put, take_all
 from tests.dashboard.pages import OWN_PAGE, PAGES, links, rows, text
+from tests.support.kit import share
 from tests.support.servers import RedisServer
 
 

@@ -17,10 +17,10 @@ from eventstore import (
     RetryError,
     Subscriber,
 )
-from eventstore._outbox import consistency
-from eventstore._outbox.relay import Relay
-from eventstore._storage.in_memory import advance_clock
-from eventstore._storage.overview import overview
+from eventstore._redis.in_memory import advance_clock
+from eventstore._redis.overview import overview
+from eventstore._sql import consistency
+from eventstore._sql.relay import Relay
 from eventstore.contrib.sqlalchemy import metadata
 from tests.faults.rig import link_to
 from tests.support.waiting import wait_for
@@ -165,10 +165,10 @@ def test_always_uses_the_primary_and_its_publisher_asks_for_no_position(app):
 def test_the_relay_gives_a_row_its_position(app, monkeypatch):
     app.configure("sticky")
     with monkeypatch.context() as patch:
-        patch.setattr(app.store._courier, "has_just_failed", lambda shard: True)
+        patch.setattr(app.store.client, "has_just_failed", lambda shard: True)
         app.write_and_publish()
     assert not overview(app.link).queues
-    assert Relay(app.store._courier, app.store._backend.tables()).once().relayed == 1
+    assert Relay(app.store.client, app.store._backend.tables()).once().relayed == 1
     app.replica.server.catch_up()
     assert app.results() == [("replica", 1)]
 

@@ -181,7 +181,7 @@ def test_an_event_is_made_under_a_frozen_clock(monkeypatch):
         def now(cls, tz=None):
             return cls(2024, 1, 1, tzinfo=tz)
 
-    monkeypatch.setattr("eventstore._event.envelope.datetime", Frozen)
+    monkeypatch.setattr("eventstore._events.envelope.datetime", Frozen)
     assert json.loads(Paid(data={}).to_json())["time"] == "2024-01-01T00:00:00Z"
 
 

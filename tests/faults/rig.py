@@ -5,16 +5,14 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from eventstore._config.settings import Settings
-from eventstore._storage.dead_set import DeadSet
-from eventstore._storage.enqueue import enqueue
-from eventstore._storage.ids import assign_ids
-from eventstore._storage.in_memory import advance_clock
-from eventstore._storage.lease import LIFETIME_MS
-from eventstore._storage.link import Link
-from eventstore._storage.overview import overview
-from eventstore._storage.records import CALL, Body, NewJob, Ticket
+from eventstore._jobs.records import CALL, Body, Header
+from eventstore._redis.connection import Connection
+from eventstore._redis.dead_set import DeadSet
+from eventstore._redis.in_memory import advance_clock
+from eventstore._redis.lease import LIFETIME_MS
+from eventstore._redis.overview import overview
 from eventstore._support import json
+from tests.support.kit import RawJob, store_jobs
 from tests.support.projects import Project
 
 QUEUE = "default"
@@ -22,11 +20,11 @@ QUEUE = "default"
 
 def job(worker, name, *action, delay_ms=0):
     body = Body(json.encode({"args": [name, *action], "kwargs": {}}))
-    return NewJob(Ticket(QUEUE, f"app.{worker}", CALL), body, delay_ms)
+    return RawJob(Header(QUEUE, f"app.{worker}", CALL), body, delay_ms)
 
 
 def link_to(url):
-    return Link.to_url(lambda: url, "eventstore")
+    return Connection.to_url(lambda: url, "eventstore")
 
 
 def ps(pid, column):
@@ -52,9 +50,7 @@ class Rig(Project):
         return self.send_all([job(worker, name, *action)])[0]
 
     def send_all(self, jobs, **options):
-        assign_ids(jobs)
-        enqueue(self.link, jobs, settings=Settings(**options))
-        return [each.id for each in jobs]
+        return store_jobs(self.link, jobs, **options)
 
     def steps(self, name, step):
         return self.records(name=name, step=step)

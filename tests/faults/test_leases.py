@@ -5,8 +5,8 @@ import signal
 
 from msgspec.structs import replace
 
-from eventstore._storage.keeper import Keeper
-from eventstore._storage.lease import LIFETIME_MS, Lease
+from eventstore._redis.keeper import Keeper
+from eventstore._redis.lease import LIFETIME_MS, Lease
 from tests.faults.rig import QUEUE, children, is_running, job
 from tests.support.servers import leftover_keys
 
@@ -92,7 +92,7 @@ def test_a_job_that_kills_its_process_is_dead_after_three_counted_crashes_and_ot
     # With one interruption allowed, any blame at all would bury a bystander.
     bystanders = [job("Plain", "thread", "wait", "go"), job("Async", "task", "rest", "go")]
     for each in bystanders:
-        each.ticket = replace(each.ticket, max_interruptions=1)
+        each.header = replace(each.header, max_interruptions=1)
     *_, killer = rig.send_all([*bystanders, job("Plain", "killer", "crash", "now")])
     rig.wait_for_records(3, step="start")
     rig.open("now")
@@ -102,7 +102,7 @@ def test_a_job_that_kills_its_process_is_dead_after_three_counted_crashes_and_ot
 
     rig.wait_until_drained()
     [dead] = rig.dead()
-    assert (dead.id, dead.failure.type, dead.ticket.interruptions) == (killer, "Interrupted", 3)
+    assert (dead.id, dead.failure.type, dead.header.interruptions) == (killer, "Interrupted", 3)
     assert len(rig.steps("killer", "start")) == 4
     assert len(set(rig.names("end"))) == len(rig.names("end")) == 52
     assert "(expired)" not in worker.output

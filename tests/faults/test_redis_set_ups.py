@@ -7,8 +7,8 @@ from click.testing import CliRunner
 
 from eventstore import ConfigurationError
 from eventstore._cli import main
-from eventstore._storage.address import parse_address
-from eventstore._storage.link import RedisTrouble
+from eventstore._redis.address import parse_address
+from eventstore._redis.connection import RedisTrouble
 from tests.faults.rig import job, link_to, rigged
 from tests.faults.sentinel import replicated
 from tests.support.doc_pages import ROOT, blocks

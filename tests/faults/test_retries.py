@@ -5,8 +5,9 @@ from uuid import uuid4
 
 import pytest
 
-from eventstore._broker.backoff import DEFAULT_RETRIES, default_backoff_ms
-from eventstore._storage.dead_set import DeadSet
+from eventstore._execution.failures import default_backoff_ms
+from eventstore._jobs.worker import DEFAULT_RETRIES
+from eventstore._redis.dead_set import DeadSet
 from tests.faults.rig import children, job, ps, rigged
 from tests.support.servers import RedisServer
 
@@ -46,7 +47,7 @@ def test_a_job_is_retried_25_times_and_then_kept_with_its_error(rig, name):
 
     record = rig.wait_until_dead(job_id)
     assert column(rig.steps(name, "start"), "attempt") == list(range(1, 27))
-    assert (record.ticket.failures, record.failure.type) == (26, "ValueError")
+    assert (record.header.failures, record.failure.type) == (26, "ValueError")
     body, traceback = DeadSet(rig.link).details(record)
     assert name.encode() in body
     assert "in fail" in traceback
@@ -73,7 +74,7 @@ def test_retry_error_retries_without_a_report(rig, name, kind):
 @pytest.mark.parametrize("error", ["PermanentError", "KeyError"])
 def test_a_permanent_error_or_one_in_no_retry_on_is_not_retried(rig, name, kind, error):
     record = rig.wait_until_dead(rig.send(f"Quick{kind}", name, "fail", error))
-    assert (record.failure.type, record.ticket.failures) == (error, 1)
+    assert (record.failure.type, record.header.failures) == (error, 1)
     assert column(rig.steps(name, "exhausted"), "error") == [error]
 
 
@@ -84,7 +85,7 @@ def test_hooks_that_raise_lose_nothing(rig, name, kind):
     rig.advance(30)
     rig.send("Plain", "wakes the worker")
     record = rig.wait_until_dead(job_id)
-    assert (record.failure.type, record.ticket.failures) == ("ValueError", 2)
+    assert (record.failure.type, record.header.failures) == ("ValueError", 2)
     for hook in ("retry_in", "on_error", "retries_exhausted"):
         assert f"{hook} raised for app.BadHooks{kind} job {job_id}" in rig.running.output
 
@@ -96,7 +97,7 @@ def test_hooks_that_raise_lose_nothing(rig, name, kind):
 )
 def test_an_awkward_exception_is_an_ordinary_failure(rig, name, kind, error):
     record = rig.wait_until_dead(rig.send(f"Quick{kind}", name, "fail", error))
-    assert (record.failure.type, record.ticket.failures) == (error, 3)
+    assert (record.failure.type, record.header.failures) == (error, 3)
     assert set(column(rig.steps(name, "start"), "pid")) == {children(rig.running)[0]}
 
 
@@ -115,7 +116,7 @@ def test_only_the_failed_event_of_a_group_is_retried_and_its_data_is_intact(rig)
     rig.wait_until_drained()
     attempts = {name: column(rig.steps(name, "start"), "attempt") for name in "abcde"}
     assert attempts == {"a": [1], "b": [1, 2, 3], "c": [1], "d": [1], "e": [1]}
-    [dead] = [record for record in rig.dead() if record.ticket.worker == "app.Listener"]
+    [dead] = [record for record in rig.dead() if record.header.worker == "app.Listener"]
     [line] = DeadSet(rig.link).details(dead)[0].splitlines()
     assert b'"name":"d"' in line
 
@@ -129,7 +130,7 @@ def test_garbage_between_two_good_jobs_is_kept_in_the_dead_set(rig, name):
     unreadable = job("Plain", "unreadable")
     unreadable.body = type(unreadable.body)(b'{"args": [')
     rig.send_all([unreadable])
-    rig.link.command("RPUSH", rig.link.key(f"queue:{unreadable.ticket.queue}"), b"\xfe stray")
+    rig.link.command("RPUSH", rig.link.key(f"queue:{unreadable.header.queue}"), b"\xfe stray")
     rig.send("Plain", f"{name} after")
     rig.open(name)
 

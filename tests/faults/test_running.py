@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from eventstore import ConfigurationError
 from eventstore._cli import main
-from eventstore._runtime.probe import serve_probes
+from eventstore._supervisor.probe import serve_probes
 from tests.faults.rig import children, is_running, job, rigged
 from tests.support.servers import RedisServer, free_port
 

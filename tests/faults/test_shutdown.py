@@ -5,11 +5,10 @@ import signal
 import pytest
 
 from eventstore import CloudEvent, Subscriber
-from eventstore._broker.delivery import Delivery
 from eventstore._config.settings import Settings
-from eventstore._storage.lease import Lease
-from eventstore._storage.records import EVENTS, Ticket
-from eventstore._worker.execution import Execution
+from eventstore._jobs.delivery import Delivery
+from eventstore._jobs.records import EVENTS, Header
+from eventstore._redis.lease import Lease
 from tests.faults.rig import children, is_running, job
 from tests.policies.apps import app
 from tests.storage.kit import open_lease, take
@@ -57,7 +56,7 @@ def test_a_job_is_dead_after_three_shutdowns_and_a_group_keeps_only_unfinished_e
     dead = {record.id: record for record in rig.dead()}
     for job_id in endless:
         record = dead.pop(job_id)
-        assert (record.failure.type, record.ticket.failures) == ("Interrupted", 0)
+        assert (record.failure.type, record.header.failures) == ("Interrupted", 0)
     assert [record.failure.type for record in dead.values()] == ["PermanentError"]
 
 
@@ -73,7 +72,7 @@ def test_a_group_that_ends_just_as_it_is_cut_off_is_not_acked_as_done():
                 delivery.unfinished()
 
     lines = [Counted(data={"n": n}).to_json() for n in range(3)]
-    delivery = Delivery("id", Ticket("default", CutOff.worker_name, EVENTS), b"\n".join(lines))
+    delivery = Delivery("id", Header("default", CutOff.worker_name, EVENTS), b"\n".join(lines))
     Execution(CutOff, Settings(), None, delivery).run()
     [part] = delivery.conclude()
     assert (part.state, part.body.unpack().splitlines()) == ("keep", lines[1:])
@@ -100,7 +99,7 @@ def test_a_group_that_is_cut_off_while_an_event_fails_keeps_each_event_once(orde
                 raise ValueError
 
     lines = [Tried(data={"n": n}).to_json() for n in range(3)]
-    ticket = Ticket("default", Failing.worker_name, EVENTS, ordering_key=ordering_key)
+    ticket = Header("default", Failing.worker_name, EVENTS, ordering_key=ordering_key)
     delivery, parts = Delivery("id", ticket, b"\n".join(lines)), []
     settings = Settings(on_error=lambda error, job: parts.extend(delivery.unfinished()))
     with pytest.raises(ValueError):

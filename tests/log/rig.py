@@ -4,9 +4,10 @@ import json
 from datetime import UTC, datetime
 
 from eventstore import BaseSubscriptions, CloudEvent, EventStore, Subscriber
-from eventstore._broker.inline import run_inline
-from eventstore._event_store import current_store
-from eventstore._storage.lease import Lease
+from eventstore._app.app import current_app
+from eventstore._dramatiq.inline import run_inline
+from eventstore._jobs.outcomes import DONE
+from eventstore._redis.lease import Lease
 from tests.support.waiting import wait_for
 
 
@@ -33,14 +34,15 @@ def configure(*subscriptions, **options):
 
 def run_jobs():
     """Until none is ready."""
-    broker = current_store().broker
-    for link in broker._links.values():
+    app = current_app()
+    broker = app.broker
+    for link in app.connections.values():
         lease = Lease(link, "test")
         lease.open({})
         while jobs := lease.fetch(sorted(broker.get_declared_queues()), 100).jobs:
             for job in jobs:
-                if parts := run_inline(broker, job).parts:
-                    lease.settle(job[0], parts)
+                if (outcome := run_inline(broker, app.engine, job).outcome) is not DONE:
+                    lease.nack(job[0], outcome)
                 else:
                     lease.fetch((), 0, done=[job[0]], timings=[(job[0], 1_500)])
         lease.release("interrupted")

@@ -1,7 +1,7 @@
 import json
 
 from eventstore import EventStore, PermanentError
-from eventstore._storage.in_memory import advance_clock
+from eventstore._redis.in_memory import advance_clock
 from tests.log.rig import configure, event_class, explained, run_jobs, states, subscriber
 from tests.policies.apps import app
 from tests.support.waiting import wait_for

@@ -4,10 +4,11 @@ import re
 import pytest
 from pydantic import BaseModel, Field
 
-from eventstore import CloudEvent, EventStore, InvalidSchema, _current
+from eventstore import CloudEvent, EventStore, InvalidSchema
 from eventstore._admin.dead_pages import dead_page
+from eventstore._app.app import App
 from eventstore._config import settings
-from eventstore._event.cloud_event import known_events
+from eventstore._events.cloud_event import known_events
 from eventstore._support.hiding import masked
 from tests.log.rig import configure, event_class, logged, run_jobs, subscriber
 
@@ -53,7 +54,7 @@ def test_no_command_or_log_shows_them_but_handlers_and_replays_get_them(cli, mon
     assert "eventstore replay" in cli("publish", "-", input=cli("log", "--json").stdout, exits=1).stderr
     assert "4111" not in repr(event).replace(event.id, "")
 
-    monkeypatch.setattr(_current, "bound", None)
+    monkeypatch.setattr(App, "current", None)
     monkeypatch.setattr(settings, "configured", None)
     monkeypatch.setattr(known_events, "_by_name", {})
     assert logged(cli)[0]["data"]["card"] == {"number": "[hidden]", "kind": "visa"}
@@ -82,7 +83,7 @@ def test_a_field_that_is_hidden_later_hides_the_messages_of_earlier_errors(cli, 
     run_jobs()
     assert "refused s3cret" in cli("dead", "list").stdout
 
-    monkeypatch.setattr(_current, "bound", None)
+    monkeypatch.setattr(App, "current", None)
     monkeypatch.setattr(settings, "configured", None)
     monkeypatch.setattr(known_events, "_by_name", {})
     configure((worker, event_class(hidden_fields=["token"])))

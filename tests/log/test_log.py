@@ -6,9 +6,9 @@ import pytest
 from eventstore import ConfigurationError, EventStore, PublishError, context
 from eventstore._admin.log import EventLog
 from eventstore._admin.metrics import totals
-from eventstore._storage.in_memory import advance_clock
-from eventstore._storage.keeper import Keeper
-from eventstore._storage.log import Log
+from eventstore._redis.in_memory import advance_clock
+from eventstore._redis.keeper import Keeper
+from eventstore._redis.log import Log
 from tests.log.rig import (
     configure,
     event_class,

@@ -7,7 +7,7 @@ from eventstore import EventStore, PublishError
 from eventstore._admin.log import Filter
 from eventstore._admin.metrics import totals
 from eventstore._admin.replay import Replay
-from eventstore._event_store import current_store
+from eventstore._app.app import current_app
 from eventstore.contrib.sqlalchemy import metadata
 from tests.log.rig import configure, event_class, next_millisecond, numbers, run_jobs, states, subscriber
 
@@ -79,7 +79,7 @@ def test_a_replay_that_is_cut_off_says_where_to_go_on_from(cli, redis_server, mo
         next_millisecond(redis_server)
         EventStore.publish_group([Ping(data={"n": n}) for n in group])
     cli("jobs", "remove", "a")
-    courier = type(current_store()._courier)
+    courier = type(current_app().client)
     send, sent = courier.send, []
 
     def fail_once(self, jobs):

@@ -9,8 +9,8 @@ from sqlalchemy.ext.asyncio import create_async_engine
 
 from eventstore import ApplicationWorker, BaseSubscriptions, CloudEvent, EventStore, Subscriber
 from eventstore._admin.outbox import relay
-from eventstore._broker.event_loop import run_coroutine
-from eventstore._outbox.outgoing import Outgoing
+from eventstore._execution.event_loop import run_coroutine
+from eventstore._sql.outgoing import Outgoing
 from eventstore.contrib.sqlalchemy import metadata
 
 only_postgres = pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)

@@ -7,8 +7,8 @@ from sqlalchemy import text
 from sqlalchemy.exc import InvalidRequestError
 
 from eventstore import ApplicationWorker, ConfigurationError, EventStore, RetryError, Subscriber
-from eventstore._outbox.backend import PutOff
-from eventstore.contrib.sqlalchemy._inbox import InboxScope
+from eventstore._execution.chain import SnoozeRequest
+from eventstore._sql.sqlalchemy.inbox import InboxScope
 from eventstore.testing import IsolatedStore, consume_event, subscribes_to_event
 from tests.outbox.rig import Export, Ping, only_postgres, only_sqlite, ping
 from tests.support.waiting import wait_for
@@ -156,7 +156,7 @@ def test_a_scope_can_put_off_the_rest_of_a_group_without_spending_a_retry(rig, m
     def busy_once(self, worker, handler):
         if worker.event.data["n"] in refusals:
             refusals.clear()
-            raise PutOff(1_000)
+            raise SnoozeRequest(1_000)
         run(self, worker, handler)
 
     monkeypatch.setattr(InboxScope, "run", busy_once)

@@ -6,8 +6,8 @@ import pytest
 from sqlalchemy import exc, text
 
 from eventstore import EventStore
-from eventstore._broker.event_loop import run_coroutine
-from eventstore.contrib.sqlalchemy import _engines
+from eventstore._execution.event_loop import run_coroutine
+from eventstore._sql.sqlalchemy import engines as _engines
 from eventstore.testing import IsolatedStore, consume_event
 from tests.outbox.rig import Ping, only_postgres, only_sqlite, ping
 from tests.outbox.test_inbox import ADD, recorder

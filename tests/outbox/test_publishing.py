@@ -10,8 +10,9 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import Session, scoped_session, sessionmaker
 
 from eventstore import ConfigurationError, EventStore, PublishError
-from eventstore._outbox.courier import Courier
-from eventstore.contrib.sqlalchemy import _status, metadata
+from eventstore._sql.client import Client
+from eventstore._sql.sqlalchemy import status as _status
+from eventstore.contrib.sqlalchemy import metadata
 from eventstore.testing import IsolatedStore, enqueue_job, not_publish_event, publish_event
 from tests.outbox.rig import Export, Ping, only_postgres, only_sqlite, ping
 
@@ -44,8 +45,8 @@ def test_a_commit_sends_in_order_and_the_relay_only_prunes(rig):
 
 def test_async_sessions_and_connections_send_off_the_loop(rig, monkeypatch):
     rig.configure()
-    threads, send = set(), Courier.send
-    monkeypatch.setattr(Courier, "send", lambda *args: threads.add(threading.current_thread()) or send(*args))
+    threads, send = set(), Client.send
+    monkeypatch.setattr(Client, "send", lambda *args: threads.add(threading.current_thread()) or send(*args))
 
     async def main():
         async with rig.async_engine() as engine:
@@ -79,7 +80,7 @@ def test_a_timeout_during_the_send_leaves_the_session_usable(rig, monkeypatch):
 
         async with rig.async_engine() as engine, engine.connect() as connection:
             await EventStore.apublish(ping(1), session=connection)
-            monkeypatch.setattr(Courier, "send", hang)
+            monkeypatch.setattr(Client, "send", hang)
             with pytest.raises(TimeoutError):
                 async with asyncio.timeout(None) as timeout:
                     await connection.commit()

@@ -13,9 +13,9 @@ from eventstore._admin.doctor import findings
 from eventstore._admin.log import EventLog
 from eventstore._admin.metrics import totals
 from eventstore._admin.outbox import relay as application_relay
-from eventstore._outbox import relay
-from eventstore._outbox.courier import Courier
-from eventstore._storage.in_memory import advance_clock
+from eventstore._redis.in_memory import advance_clock
+from eventstore._sql import relay
+from eventstore._sql.client import Client
 from tests.outbox.rig import Export, only_postgres, only_sqlite, ping, queued
 from tests.support.servers import RedisServer
 
@@ -69,7 +69,7 @@ def test_a_late_commit_is_not_skipped(rig):
         rig.commit_unsent(2)
         running.once()
 
-    running = relay.Relay(rig.configure().store._courier, rig.store._backend.tables())
+    running = relay.Relay(rig.configure().store.client, rig.store._backend.tables())
     rig.commit_unsent(1, publish=publish_then_be_overtaken)
     running.once()
     assert rig.queued() == [2, 1]
@@ -77,22 +77,22 @@ def test_a_late_commit_is_not_skipped(rig):
 
 @only_sqlite
 def test_a_publisher_that_comes_after_the_relay_sends_nothing_twice(rig, monkeypatch):
-    send = Courier.send
+    send = Client.send
 
     def overtaken(*args):
-        monkeypatch.setattr(Courier, "send", send)
+        monkeypatch.setattr(Client, "send", send)
         assert rig.relay().relayed == 1
         rig.redis.client.delete("eventstore:jobs", "eventstore:queue:default")
         send(*args)
 
     rig.configure()
-    monkeypatch.setattr(Courier, "send", overtaken)
+    monkeypatch.setattr(Client, "send", overtaken)
     with rig.engine.begin() as connection:
         EventStore.publish(ping(1), session=connection)
     assert (rig.queued(), rig.rows()) == ([], 0)
     rig.relay()
     assert rig.redis.client.zcard("eventstore:receipts") == 1
-    advance_clock(rig.store.broker._links["default"], 2 * 86_400_000)
+    advance_clock(rig.store.broker._connections["default"], 2 * 86_400_000)
     rig.relay()
     assert not rig.redis.client.exists("eventstore:receipts")
 
@@ -153,9 +153,9 @@ def test_a_large_group_is_cut_into_rows_that_hold_every_event(rig):
 
 @only_sqlite
 def test_a_batch_is_bounded_in_bytes(rig, monkeypatch):
-    sizes, send = [], Courier.send
+    sizes, send = [], Client.send
     monkeypatch.setattr(relay, "BATCH_BYTES", 25_000)
-    monkeypatch.setattr(Courier, "send", lambda self, jobs: sizes.append(len(jobs)) or send(self, jobs))
+    monkeypatch.setattr(Client, "send", lambda self, jobs: sizes.append(len(jobs)) or send(self, jobs))
     rig.configure().commit_unsent(
         *range(5), publish=lambda n, session: EventStore.publish(ping(n, pad="x" * 10_000), session=session)
     )

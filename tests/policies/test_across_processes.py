@@ -114,7 +114,7 @@ def test_a_thread_that_outlives_its_time_limit_keeps_its_slot_until_its_process_
     project.write(
         app("""
         import dramatiq
-        from eventstore._storage.overview import overview
+        from eventstore._redis.overview import overview
 
         class Lingering(dramatiq.Middleware):
             def before_worker_shutdown(self, broker, worker):

@@ -4,16 +4,16 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from eventstore import ConfigurationError, CronjobWorker, EventStore, RetryError, Subscriber
-from eventstore._storage.in_memory import advance_clock
-from eventstore._storage.link import Link
-from eventstore._storage.overview import overview
-from eventstore._worker.cron import fire_due_ticks
+from eventstore._redis.connection import Connection
+from eventstore._redis.cron import fire_due_ticks
+from eventstore._redis.in_memory import advance_clock
+from eventstore._redis.overview import overview
 from tests.policies.apps import app, most_at_once
 
 
 @pytest.fixture
 def link(redis_server):
-    link = Link.to_url(lambda: redis_server.url, "eventstore")
+    link = Connection.to_url(lambda: redis_server.url, "eventstore")
     yield link
     link.close()
 

@@ -4,8 +4,8 @@ import json
 from collections import Counter
 
 from eventstore import ApplicationWorker, BaseSubscriptions, CloudEvent, EventStore, Subscriber
-from eventstore._storage.in_memory import advance_clock
-from eventstore._storage.lease import Lease
+from eventstore._redis.in_memory import advance_clock
+from eventstore._redis.lease import Lease
 
 
 class Ordered(CloudEvent):
@@ -53,7 +53,7 @@ def group(*subscriptions):
 
 class Queued:
     def __init__(self, store):
-        self.store, self.link = store, store.broker._links["default"]
+        self.store, self.link = store, store.broker._connections["default"]
 
     def fetch(self, after=0):
         """Removes and returns the jobs that are due `after` more seconds."""

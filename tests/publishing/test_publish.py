@@ -9,8 +9,8 @@ import pytest
 
 import eventstore
 from eventstore import EventStore, ExceedLimitError, InvalidArguments, PublishError
-from eventstore._broker.inline import run_inline
-from eventstore._storage.dead_set import DeadSet
+from eventstore._dramatiq.inline import run_inline
+from eventstore._redis.dead_set import DeadSet
 from tests.events.kinds import SECRET, envelope, refusal
 from tests.publishing.app import Biller, Export, Mailer, Ordered, Refunded
 
@@ -40,7 +40,7 @@ def test_a_broken_condition_costs_no_other_subscriber(configure, when):
     EventStore.publish(Ordered(data={}))
     EventStore.publish_group(numbered(2))
     assert queued.workers() == {"biller": 2}
-    assert [dead.ticket.worker for dead in next(DeadSet(queued.link).pages())] == ["mailer"] * 3
+    assert [dead.header.worker for dead in next(DeadSet(queued.link).pages())] == ["mailer"] * 3
     assert len(errors) == 3
 
 

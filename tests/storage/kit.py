@@ -1,10 +1,9 @@
 """Short ways to put jobs into storage and to see what it holds."""
 
-from eventstore._storage.enqueue import enqueue
-from eventstore._storage.ids import assign_ids
-from eventstore._storage.lease import Lease
-from eventstore._storage.link import Link
-from eventstore._storage.records import CALL, Body, Failure, NewJob, Ticket
+from eventstore._jobs.records import CALL, Body, Failure, Header
+from eventstore._redis.connection import Connection
+from eventstore._redis.lease import Lease
+from tests.support.kit import RawJob, store_jobs
 from tests.support.servers import keys_of_work
 
 HOUR = 3_600_000
@@ -13,17 +12,15 @@ FAILURE = Failure("ValueError", "no", "Traceback")
 
 
 def link_to(server):
-    return Link.to_url(lambda: server.url, "eventstore")
+    return Connection.to_url(lambda: server.url, "eventstore")
 
 
 def job(body=b"{}", queue="default", **options):
-    return NewJob(Ticket(queue, "Worker", CALL), body if isinstance(body, Body) else Body(body), **options)
+    return RawJob(Header(queue, "Worker", CALL), body if isinstance(body, Body) else Body(body), **options)
 
 
 def add(link, *jobs):
-    assign_ids(list(jobs))
-    enqueue(link, jobs)
-    return [each.id for each in jobs]
+    return store_jobs(link, jobs)
 
 
 def open_lease(link, name="one"):

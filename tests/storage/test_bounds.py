@@ -2,8 +2,8 @@
 
 import pytest
 
-from eventstore._storage.dead_set import DeadSet
-from eventstore._storage.in_memory import advance_clock
+from eventstore._redis.dead_set import DeadSet
+from eventstore._redis.in_memory import advance_clock
 from tests.storage.kit import FAILURE, HOUR, add, job, keys, link_to, open_lease, read, take
 
 MANY, BOUND = 50_000, 1_000

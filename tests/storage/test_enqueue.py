@@ -1,10 +1,10 @@
 import pytest
 
-from eventstore._storage.enqueue import enqueue
-from eventstore._storage.link import RedisTrouble
-from eventstore._storage.records import Body, Part
+from eventstore._jobs.records import Body
+from eventstore._redis.connection import RedisTrouble
 from eventstore.errors import PublishError
 from tests.storage.kit import FAILURE, HOUR, LARGE, add, job, keys, link_to, open_lease, pairs, read, take
+from tests.support.kit import nack, share, store_jobs
 from tests.support.servers import RedisServer
 
 WRITTEN = """jobs payloads refs errors tracebacks queues queue:a queue:b wake:a wake:b scheduled alarm dead
@@ -46,7 +46,7 @@ def test_a_full_redis_refuses_a_whole_fan_out_and_still_drains():
         assert len(take(lease)) == 4
         link.run("renew", HOUR, lease.id)
         take(lease, 0, done=[done])
-        assert lease.settle(retried, [Part("retry", 0, FAILURE)])
+        assert nack(lease, retried, [share("retry", 0, FAILURE)])
         lease.hand_back([returned])
         lease.release("interrupted")
         lease = open_lease(link)
@@ -63,7 +63,7 @@ def test_sending_a_batch_twice_adds_nothing(link):
     lease = open_lease(link)
     take(lease, done=list(take(lease, queues=["a"])))
 
-    enqueue(link, jobs)
+    store_jobs(link, jobs)
 
     assert list(take(lease, queues=["a", "b"])) == [ids[1]]
     assert list(pairs(link, "refs").values()) == [b"3"]
@@ -90,7 +90,7 @@ def test_a_body_comes_back_byte_for_byte_through_every_rewrite(link, copies):
     [id] = add(link, job(Body.pack(raw, "It")))
     lease = open_lease(link)
     assert take(lease)[id][1] == raw
-    lease.settle(id, [Part("retry", 0, FAILURE)])
+    nack(lease, id, [share("retry", 0, FAILURE)])
     assert take(lease)[id][1] == raw
     lease.release("crashed")
     assert take(open_lease(link), idle=True)[id][1] == raw

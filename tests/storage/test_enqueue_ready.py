@@ -7,21 +7,26 @@ import pytest
 from msgspec.structs import replace
 
 from eventstore._config.settings import Settings
-from eventstore._storage.enqueue_calls import for_enqueue, for_enqueue_ready
-from eventstore._storage.ids import assign_ids
-from eventstore._storage.link import Link
-from eventstore._storage.records import Body, Publication
+from eventstore._jobs.plans import Publication
+from eventstore._jobs.records import Body
+from eventstore._redis.connection import Connection
+from eventstore._redis.enqueue import enqueue
+from eventstore._redis.enqueue_calls import for_enqueue, for_enqueue_ready
 from eventstore.errors import PublishError
 from tests.storage.kit import FAILURE, HOUR, LARGE, add, job, keys, open_lease, pairs, read, take
+from tests.support.kit import entries_for
 
 SETTINGS = Settings()
 
 
 def fan_out(stored, queues="aab"):
-    body = Body(stored, publication=Publication("noted", ["e1"], ["e0"], counted_with="Worker"))
-    jobs = [job(body, queue) for queue in queues]
-    assign_ids(jobs)
-    return jobs
+    body = Body(stored)
+    return entries_for([job(body, queue) for queue in queues], Publication("noted", ["e1"], ["e0"]))
+
+
+def add_entries(link, entries):
+    enqueue(link, entries)
+    return [job.id for job in entries[0].jobs]
 
 
 def timeless(server, namespace):
@@ -41,12 +46,12 @@ def canonical(value):
 
 @pytest.mark.parametrize("stored", [b'{"a": []}', LARGE], ids=["inline", "apart"])
 def test_both_scripts_store_the_same(redis_server, stored):
-    short, general = (Link.to_url(lambda: redis_server.url, name) for name in ("short", "general"))
+    short, general = (Connection.to_url(lambda: redis_server.url, name) for name in ("short", "general"))
     first, second = fan_out(b"{}", "a"), fan_out(stored)
     for link in short, general:
         link.run("enqueue", *for_enqueue(first, SETTINGS))
 
-    assert short.run("enqueue_ready", *for_enqueue_ready(second, SETTINGS)) == 1
+    assert short.run("enqueue_ready", *for_enqueue_ready(second[0], SETTINGS)) == 1
     general.run("enqueue", *for_enqueue(second, SETTINGS))
 
     assert timeless(redis_server, "short") == timeless(redis_server, "general")
@@ -57,8 +62,8 @@ def test_both_scripts_store_the_same(redis_server, stored):
 
 
 def test_sending_it_twice_adds_and_logs_nothing(link):
-    add(link, *fan_out(b"{}", "a"))
-    arguments = for_enqueue_ready(fan_out(LARGE), SETTINGS)
+    add_entries(link, fan_out(b"{}", "a"))
+    arguments = for_enqueue_ready(fan_out(LARGE)[0], SETTINGS)
 
     assert [link.run("enqueue_ready", *arguments) for _ in range(2)] == [1, 1]
 
@@ -67,8 +72,8 @@ def test_sending_it_twice_adds_and_logs_nothing(link):
 
 
 def test_a_small_body_for_many_is_stored_once_and_freed(link):
-    add(link, *fan_out(b"{}", "b"))
-    ids = add(link, *fan_out(b"s" * 600, "aaaaa"))
+    add_entries(link, fan_out(b"{}", "b"))
+    ids = add_entries(link, fan_out(b"s" * 600, "aaaaa"))
     assert list(pairs(link, "payloads").values()) == [b"s" * 600]
 
     lease = open_lease(link)
@@ -102,11 +107,11 @@ def test_one_job_that_is_not_simply_ready_sends_all_the_general_way(change):
 @pytest.mark.parametrize("field", ["segment", "capacity", "closes", "bytes"])
 @pytest.mark.parametrize("damage", [None, "x", "0.5"])
 def test_a_damaged_field_of_the_log_costs_no_job(link, field, damage):
-    add(link, *fan_out(b"{}", "a"))
+    add_entries(link, fan_out(b"{}", "a"))
     read(link, *(("HSET", "log:state", field, damage) if damage else ("HDEL", "log:state", field)))
 
     arguments = for_enqueue_ready(fan_out(b"{}", "b"), SETTINGS)
     assert link.run("enqueue_ready", *arguments, repeatable=False) in (1, None)
-    add(link, *fan_out(b"{}", "a"))
+    add_entries(link, fan_out(b"{}", "a"))
 
     assert read(link, "LLEN", "queue:a") == 2

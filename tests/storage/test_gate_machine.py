@@ -6,14 +6,15 @@ from dataclasses import replace
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from eventstore._storage import gates
-from eventstore._storage.dead_set import DeadSet
-from eventstore._storage.in_memory import advance_clock
-from eventstore._storage.lease import Lease
-from eventstore._storage.records import CALL, Body, NewJob, Part, Ticket
+from eventstore._jobs.records import CALL, Body, Header
+from eventstore._redis import limiters as gates
+from eventstore._redis.dead_set import DeadSet
+from eventstore._redis.in_memory import advance_clock
+from eventstore._redis.lease import Lease
 from tests.storage.gate_model import DEAD, WAITING, GateModel, Modelled
 from tests.storage.kit import FAILURE, HOUR, LARGE, add, keys, pairs, read
 from tests.storage.machines import run_machine, snapshot
+from tests.support.kit import RawJob, nack, share
 
 QUEUES, LEASES, WORKERS = ("a", "b"), ("one", "two"), ("A", "B")
 # Real time passes too, but no sum of steps comes within minutes of an hour.
@@ -105,8 +106,8 @@ class Gates(RuleBasedStateMachine):
         for worker, queue, line, lock, until_executed, delay in jobs:
             line, lock = line and worker + line, lock and worker + lock
             options = {"ordering_key": line, "deduplication_key": lock, "lock_ms": HOUR}
-            ticket = Ticket(queue, worker, CALL, locks_until_executed=until_executed, **options)
-            [id] = add(self.link, NewJob(ticket, Body(b"{}"), delay))
+            ticket = Header(queue, worker, CALL, locks_until_executed=until_executed, **options)
+            [id] = add(self.link, RawJob(ticket, Body(b"{}"), delay))
             is_new = id not in self.model.jobs
             modelled = Modelled(worker, queue, line, lock, until_executed, self.model.now + delay)
             assert self.model.add(id if is_new else "a job that was not let in", modelled) == id
@@ -145,8 +146,8 @@ class Gates(RuleBasedStateMachine):
         if not self.held():
             return
         model, (id, lease) = self.model, self.pick_held(index)
-        parts = [Part(state, delay, None if state == "keep" else FAILURE)]
-        assert lease.settle(id, parts + ([Part(split, delay, FAILURE, Body(LARGE))] if split else []))
+        parts = [share(state, delay, None if state == "keep" else FAILURE)]
+        assert nack(lease, id, parts + ([share(split, delay, FAILURE, Body(LARGE))] if split else []))
         if state != "keep":
             self.expect_a_wake_up(id)
             model.bury(id) if state == "dead" else model.put_back(id, delay)

@@ -2,10 +2,11 @@
 
 import pytest
 
-from eventstore._storage.gates import set_limit, set_rate
-from eventstore._storage.in_memory import advance_clock
-from eventstore._storage.records import CALL, Body, NewJob, Part, Ticket
+from eventstore._jobs.records import CALL, Body, Header
+from eventstore._redis.in_memory import advance_clock
+from eventstore._redis.limiters import set_limit, set_rate
 from tests.storage.kit import FAILURE, HOUR, add, job, open_lease, read, take
+from tests.support.kit import RawJob, nack, share
 
 
 def suspect_that_keeps_its_turn(link):
@@ -47,7 +48,7 @@ def test_a_hand_back_takes_back_no_start_of_an_earlier_attempt(link):
     set_rate(link, "Worker", (1, HOUR))
     [id], lease = add(link, job()), open_lease(link)
     take(lease)
-    lease.settle(id, [Part("retry", 0, FAILURE)])
+    nack(lease, id, [share("retry", 0, FAILURE)])
     set_rate(link, "Worker", None)
     set_limit(link, "Worker", 1)
     assert list(take(lease)) == [id]
@@ -57,10 +58,10 @@ def test_a_hand_back_takes_back_no_start_of_an_earlier_attempt(link):
 
 
 def test_a_part_that_splits_from_an_ordered_job_waits_in_its_line(link):
-    [id] = add(link, NewJob(Ticket("default", "Worker", CALL, ordering_key="key"), Body(b"{}")))
+    [id] = add(link, RawJob(Header("default", "Worker", CALL, ordering_key="key"), Body(b"{}")))
     lease = open_lease(link)
     take(lease)
-    lease.settle(id, [Part("keep"), Part("retry", 0, FAILURE, Body(b"[]"))])
+    nack(lease, id, [share("keep"), share("retry", 0, FAILURE, Body(b"[]"))])
     assert take(lease) == {}
     assert [body for _, body in take(lease, done=[id]).values()] == [b"[]"]
 
@@ -68,12 +69,12 @@ def test_a_part_that_splits_from_an_ordered_job_waits_in_its_line(link):
 @pytest.mark.parametrize("why", ["interrupted", "crashed", "expired"])
 @pytest.mark.parametrize("state", ["retry", "dead"])
 def test_a_stuck_job_takes_its_outcome_only_when_its_lease_ends(link, state, why):
-    ticket = Ticket("default", "Worker", CALL, ordering_key="key")
-    stuck, behind = add(link, NewJob(ticket, Body(b"{}")), NewJob(ticket, Body(b"{}")))
+    ticket = Header("default", "Worker", CALL, ordering_key="key")
+    stuck, behind = add(link, RawJob(ticket, Body(b"{}")), RawJob(ticket, Body(b"{}")))
     lease = open_lease(link)
     take(lease)
     for _ in ("once", "again, as after a lost reply"):
-        assert lease.settle(stuck, [Part(state, HOUR, FAILURE, still_runs=True)])
+        assert nack(lease, stuck, [share(state, HOUR, FAILURE)], still_runs=True)
     advance_clock(link, 2 * HOUR)
     other = open_lease(link, "two")
     assert take(other, idle=True) == {}

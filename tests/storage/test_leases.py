@@ -3,12 +3,13 @@ from copy import copy
 
 import pytest
 
-from eventstore._storage.dead_set import DeadSet
-from eventstore._storage.in_memory import advance_clock
-from eventstore._storage.keeper import Keeper
-from eventstore._storage.lease import LeaseLost
-from eventstore._storage.records import Body, Part
+from eventstore._jobs.records import Body
+from eventstore._redis.dead_set import DeadSet
+from eventstore._redis.in_memory import advance_clock
+from eventstore._redis.keeper import Keeper
+from eventstore._redis.lease import LeaseLost
 from tests.storage.kit import FAILURE, HOUR, LARGE, add, job, keys, link_to, open_lease, pairs, read, take
+from tests.support.kit import nack, share
 from tests.support.waiting import wait_for
 
 
@@ -50,8 +51,8 @@ def test_a_lost_lease_cannot_touch_a_job_that_another_holds(link):
     assert old.open({}) == set()
     take(old, done=[id])
     old.hand_back([id])
-    assert not old.settle(id, [Part("dead", 0, FAILURE)])
-    assert not old.settle(id, [Part("retry", 0, FAILURE)])
+    assert not nack(old, id, [share("dead", 0, FAILURE)])
+    assert not nack(old, id, [share("retry", 0, FAILURE)])
 
     assert read(link, "SMEMBERS", "lease:new") == [id.encode()]
     assert keys(link) == {"jobs", "lease:new", "leases", "epochs", "processes"}
@@ -108,7 +109,7 @@ def test_a_job_is_dead_after_three_counted_interruptions(link, why, uncounted):
         lease.release(why)
 
     [dead] = DeadSet(link).find([id])
-    assert (dead.failure.type, dead.ticket.interruptions, dead.ticket.failures) == ("Interrupted", 3, 0)
+    assert (dead.failure.type, dead.header.interruptions, dead.header.failures) == ("Interrupted", 3, 0)
 
 
 def test_garbage_between_two_jobs_is_kept_in_the_dead_set(link):
@@ -129,7 +130,7 @@ def test_a_damaged_record_can_be_buried_and_deleted(link, record):
     lease = open_lease(link)
 
     assert take(lease) == {id: (None, b"")}
-    assert lease.settle(id, [Part("dead", 0, FAILURE)])
+    assert nack(lease, id, [share("dead", 0, FAILURE)])
     assert DeadSet(link).act("delete", [id]) == 1
     lease.release("interrupted")
     assert keys(link) == set()
@@ -141,7 +142,9 @@ def test_a_job_that_comes_apart_leaves_its_siblings_payload_alone(link):
     lease = open_lease(link)
     take(lease, 1)
 
-    lease.settle(first, [Part("retry", 0, FAILURE, Body(b"x" * 1500)), Part("retry", 0, FAILURE, Body(b"y"))])
+    nack(
+        lease, first, [share("retry", 0, FAILURE, Body(b"x" * 1500)), share("retry", 0, FAILURE, Body(b"y"))]
+    )
 
     fetched = take(lease)
     assert fetched[second][1] == LARGE

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
-from eventstore._storage.dead_set import DeadSet
-from eventstore._storage.in_memory import advance_clock
-from eventstore._storage.lease import Lease, LeaseLost
-from eventstore._storage.records import Body, Part, decode_ticket
+from eventstore._jobs.records import Body, decode_header
+from eventstore._redis.dead_set import DeadSet
+from eventstore._redis.in_memory import advance_clock
+from eventstore._redis.lease import Lease, LeaseLost
 from tests.storage.kit import FAILURE, HOUR, LARGE, add, job, keys, open_lease, pairs, read, take
 from tests.storage.machines import run_machine
+from tests.support.kit import share
 
 QUEUES, LEASES = ("a", "b"), ("one", "two")
 leases = st.sampled_from(LEASES)
@@ -56,7 +57,7 @@ class Storage(RuleBasedStateMachine):
         body, options = Body(raw), {"scheduled": {"delay_ms": HOUR}, "dead": {"failure": FAILURE}}
         jobs = [job(body, "a", **options[fate]) if fate in options else job(body, fate) for fate in fates]
         for id, each, fate in zip(add(self.link, *jobs), jobs, fates, strict=True):
-            self.jobs[id] = Modelled(each.ticket.queue, raw, fate if fate in options else f"queue:{fate}")
+            self.jobs[id] = Modelled(each.header.queue, raw, fate if fate in options else f"queue:{fate}")
 
     @rule(name=leases, want=st.integers(0, 4), idle=st.booleans(), ack=st.none() | picks)
     def fetch(self, name, want, idle, ack):
@@ -88,10 +89,10 @@ class Storage(RuleBasedStateMachine):
     )
     def settle(self, name, index, state, delay, body, split):
         id = self.pick("lease:", index)
-        parts = [Part(state, delay, None if state == "keep" else FAILURE, body and Body(body))]
-        parts += [Part(split[0], delay, FAILURE, Body(split[1]))] if split else []
+        parts = [share(state, delay, None if state == "keep" else FAILURE, body and Body(body))]
+        parts += [share(split[0], delay, FAILURE, Body(split[1]))] if split else []
         holds = id in self.at(f"lease:{name}")
-        assert self.leases[name].settle(id, parts) == holds
+        assert self.leases[name].nack(id, parts) == holds
         if not holds:
             return
         original = self.jobs[id]
@@ -165,7 +166,7 @@ class Storage(RuleBasedStateMachine):
 
     @invariant()
     def counts_and_references_are_right(self):
-        tickets = {id: decode_ticket(raw.partition(b"\n")[0]) for id, raw in pairs(self.link, "jobs").items()}
+        tickets = {id: decode_header(raw.partition(b"\n")[0]) for id, raw in pairs(self.link, "jobs").items()}
         assert {id: (t.failures, t.interruptions, t.suspect) for id, t in tickets.items()} == {
             id: (each.failures, each.interruptions, each.suspect) for id, each in self.jobs.items()
         }

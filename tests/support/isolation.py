@@ -13,10 +13,11 @@ from weakref import WeakValueDictionary
 import dramatiq
 import pytest
 
-from eventstore import ApplicationWorker, CloudEvent, _current
+from eventstore import ApplicationWorker, CloudEvent
+from eventstore._app.app import App
 from eventstore._config import settings
-from eventstore._event.cloud_event import known_events
-from eventstore._worker.application_worker import known_workers
+from eventstore._events.cloud_event import known_events
+from eventstore._jobs.worker import known_workers
 
 CATALOGS = (known_events, known_workers)
 
@@ -57,11 +58,11 @@ def forget_test_classes():
 @contextmanager
 def importing_a_test_module():
     """Its classes join neither the catalogs nor a store that an earlier module has configured."""
-    earlier, _current.bound = _current.bound, None
+    earlier, App.current = App.current, None
     try:
         yield
     finally:
-        _current.bound = earlier or _current.bound
+        App.current = earlier or App.current
         forget_test_classes()
 
 
@@ -80,7 +81,7 @@ class Unconfigured:
 def unconfigured_process(folder):
     environment, modules = dict(os.environ), set(sys.modules)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_current, "bound", None)
+        patch.setattr(App, "current", None)
         patch.setattr(settings, "configured", None)
         patch.setattr(dramatiq.broker, "global_broker", None)
         patch.setattr(sys, "path", list(sys.path))
@@ -92,8 +93,8 @@ def unconfigured_process(folder):
         try:
             yield
         finally:
-            if _current.bound:
-                _current.bound.broker.close()
+            if App.current:
+                App.current.broker.close()
             _set_our_variables(environment)
             # An app that the test wrote and imported must not be the next test's.
             for name in sys.modules.keys() - modules:

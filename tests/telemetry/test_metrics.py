@@ -10,15 +10,17 @@ from prometheus_client import CollectorRegistry
 from eventstore import EventStore
 from eventstore._admin import metrics
 from eventstore._cli import main
-from eventstore._storage.counts import Labels, read_counts
-from eventstore._storage.history import StoredSample, read_samples, store_sample, take_sample
-from eventstore._storage.in_memory import advance_clock
-from eventstore._storage.link import RedisTrouble
-from eventstore._storage.records import CALL, Body, NewJob, Ticket
-from eventstore._telemetry.tally import Series, Tally
+from eventstore._jobs.counts import Labels, Series
+from eventstore._jobs.records import CALL, Body, Header
+from eventstore._redis.connection import RedisTrouble
+from eventstore._redis.counts import read_counts
+from eventstore._redis.in_memory import advance_clock
+from eventstore._redis.samples import StoredSample, read_samples, store_sample, take_sample
+from eventstore._redis.tally import Tally
 from eventstore.contrib.prometheus import EventStoreCollector
 from tests.faults.rig import Rig, link_to
 from tests.support.doc_pages import ROOT
+from tests.support.kit import RawJob
 from tests.support.servers import RedisServer
 from tests.telemetry.apps import APP, lines, samples, total
 
@@ -155,7 +157,7 @@ def test_a_full_redis_still_counts_and_one_worker_takes_each_sample():
 
 def test_history_reaches_a_day_in_bounded_memory(link, redis_server, tmp_path):
     rig = Rig(tmp_path, redis_server.url)
-    rig.send_all([NewJob(Ticket(f"{'q' * 40}{n}", "w", CALL), Body(b"{}")) for n in [*range(100), 99]])
+    rig.send_all([RawJob(Header(f"{'q' * 40}{n}", "w", CALL), Body(b"{}")) for n in [*range(100), 99]])
     take_sample(link)
     now_ms, [real] = read_samples(link, 600_000)
     assert real.queues[f"{'q' * 40}99"][0] == 2

@@ -2,15 +2,14 @@
 
 import json
 
-from eventstore._storage.backlog import read_jobs
-from eventstore._storage.enqueue import enqueue
-from eventstore._storage.ids import assign_ids
-from eventstore._storage.records import CALL, EVENTS, Body, NewJob, Ticket
+from eventstore._jobs.records import CALL, EVENTS, Body, Header
+from eventstore._redis.backlog import read_jobs
+from tests.support.kit import RawJob, store_jobs
 
 
 def call(worker, *args, queue="default", ticket=None, **options):
     body = Body.pack(json.dumps({"args": args, "kwargs": {}}).encode(), "A job")
-    return NewJob(Ticket(queue, worker, CALL, **ticket or {}), body, **options)
+    return RawJob(Header(queue, worker, CALL, **ticket or {}), body, **options)
 
 
 def envelope(n, type="shop.paid", version=1, **data):
@@ -21,13 +20,11 @@ def envelope(n, type="shop.paid", version=1, **data):
 
 def events(worker, *envelopes, ticket=None, **options):
     body = Body("\n".join(envelopes).encode())
-    return NewJob(Ticket("default", worker, EVENTS, **ticket or {}), body, **options)
+    return RawJob(Header("default", worker, EVENTS, **ticket or {}), body, **options)
 
 
 def store(link, *jobs):
-    assign_ids(list(jobs))
-    enqueue(link, jobs)
-    return [job.id for job in jobs]
+    return store_jobs(link, jobs)
 
 
 def stored(link):

@@ -8,15 +8,16 @@ import pytest
 
 from eventstore import ApplicationWorker, ConfigurationError, EventStore
 from eventstore._admin.backlog import backlog
-from eventstore._admin.chores import migration, removal
-from eventstore._storage import gates
-from eventstore._storage.dead_set import DeadSet
-from eventstore._storage.in_memory import advance_clock, in_memory_link
-from eventstore._storage.lease import Lease
-from eventstore._storage.link import Link, RedisTrouble
-from eventstore._storage.records import Failure, Part
+from eventstore._admin.maintenance import migration, removal
+from eventstore._jobs.records import Failure
+from eventstore._redis import limiters as gates
+from eventstore._redis.connection import Connection, RedisTrouble
+from eventstore._redis.dead_set import DeadSet
+from eventstore._redis.in_memory import advance_clock, in_memory_connection
+from eventstore._redis.lease import Lease
 from eventstore.migrations import migrate_queue, remove_jobs
 from tests.cli.stored import listen
+from tests.support.kit import nack, share
 from tests.support.servers import RedisServer, leftover_keys
 from tests.support.waiting import wait_for
 from tests.upgrades.stored import call, states, store, stored
@@ -39,7 +40,7 @@ def far_server(_second_redis):
 
 @pytest.fixture
 def far(far_server):
-    link = Link.to_url(lambda: far_server.url, "eventstore")
+    link = Connection.to_url(lambda: far_server.url, "eventstore")
     yield link
     link.close()
 
@@ -57,7 +58,7 @@ def scatter(link, worker="shop.Gone", queue="old"):
 
     store(link, job("held", ticket={"ordering_key": "a"}), job("behind held", ticket={"ordering_key": "a"}))
     lease, id = take("holder")
-    lease.settle(id, [Part("held", failure=Failure("Unreadable", "Too new."))])
+    nack(lease, id, [share("held", failure=Failure("Unreadable", "Too new."))])
     lease.release("interrupted")
     store(link, job("suspect"), job("running"))
     crashing, _ = take("crashing")
@@ -71,7 +72,7 @@ def scatter(link, worker="shop.Gone", queue="old"):
     store(link, job("dead", failure=Failure("ValueError", "no", "the traceback")))
     # A worker whose jobs are parked has none that count as ready, so these are of its earlier name.
     shared = call(f"{worker}Before", "ready", "y" * 2000, queue=queue)
-    store(link, shared, type(shared)(shared.ticket, shared.body))
+    store(link, shared, type(shared)(shared.header, shared.body))
     return running
 
 
@@ -242,7 +243,7 @@ def test_a_move_that_is_cut_short_loses_nothing_and_keeps_order(
     EventStore.configure([], shards={"far": far_server.url})
     store(link, *(call("shop.Keyed", n, ticket={"ordering_key": "k"}) for n in range(300)))
     store(link, *(call("shop.Plain", n) for n in range(300, 900)))
-    run_then, calls = Link.run_then, []
+    run_then, calls = Connection.run_then, []
 
     def fail_the_second_call(self, name, *arguments, **options):
         calls.append(name)
@@ -250,7 +251,7 @@ def test_a_move_that_is_cut_short_loses_nothing_and_keeps_order(
             raise RedisTrouble("Redis did not answer.")
         return run_then(self, name, *arguments, **options)
 
-    monkeypatch.setattr(Link, "run_then", fail_the_second_call)
+    monkeypatch.setattr(Connection, "run_then", fail_the_second_call)
     command = ("queues", "migrate", "default", "default", "--to-shard", "far")
     assert "Run it again" in cli(*command, exits=1).stderr
     assert len(stored(link) | stored(far)) == 900
@@ -308,8 +309,8 @@ def test_a_move_between_shards_beside_live_workers_runs_each_job_once_and_each_k
 
 
 def test_the_chores_run_on_fakeredis_too(unconfigured, monkeypatch):
-    links = {"default": in_memory_link(), "far": in_memory_link()}
-    monkeypatch.setattr("eventstore._admin.chores.servers", lambda: links)
+    links = {"default": in_memory_connection(), "far": in_memory_connection()}
+    monkeypatch.setattr("eventstore._admin.maintenance.servers", lambda: links)
     finish(*scatter(links["default"]))
     assert migrate_queue("old", "middle").total == 12
     assert migrate_queue("middle", "new", to_shard="far").total == 12

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from eventstore._storage.in_memory import advance_clock
-from eventstore._storage.overview import overview
+from eventstore._redis.in_memory import advance_clock
+from eventstore._redis.overview import overview
 from tests.policies.apps import app
 from tests.support.servers import leftover_keys
 from tests.upgrades.stored import states

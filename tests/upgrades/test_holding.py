@@ -9,12 +9,13 @@ import pytest
 from dramatiq.brokers.stub import StubBroker
 
 from eventstore import ApplicationWorker, CloudEvent, CronjobWorker, EventStore, Subscriber
-from eventstore._broker import foreign
-from eventstore._storage import gates
-from eventstore._storage.in_memory import advance_clock, in_memory_link
-from eventstore._storage.lease import Lease
-from eventstore._storage.records import Failure, Part
+from eventstore._dramatiq import external as foreign
+from eventstore._jobs.records import Failure
+from eventstore._redis import limiters as gates
+from eventstore._redis.in_memory import advance_clock, in_memory_connection
+from eventstore._redis.lease import Lease
 from tests.cli.stored import listen
+from tests.support.kit import nack, share
 from tests.support.waiting import wait_for
 from tests.upgrades.stored import call, envelope, events, states, store, stored
 
@@ -158,7 +159,7 @@ def test_a_job_dies_after_hold_for_and_can_be_retried(cli, link, work, ran):
 def hold_all(link, old):
     """As a process of an older release does."""
     for id, _, _ in old.fetch(["default"], 1000).jobs:
-        old.settle(id, [Part("held", failure=Failure("Unreadable", "Too new."))])
+        nack(old, id, [share("held", failure=Failure("Unreadable", "Too new."))])
 
 
 def test_held_jobs_reach_a_running_worker_within_its_limit_and_in_order(cli, link, work, ran):
@@ -187,7 +188,7 @@ def test_held_jobs_reach_a_running_worker_within_its_limit_and_in_order(cli, lin
         store(link, *(call("Limited", n, ticket={"ordering_key": "k"}) for n in range(5)))
         taken = old.fetch(["default"], 1).jobs
         if taken:
-            old.settle(taken[0][0], [Part("held", failure=Failure("Unreadable", "Too new."))])
+            nack(old, taken[0][0], [share("held", failure=Failure("Unreadable", "Too new."))])
         wait_for(lambda: not stored(link))
         assert ran[60:] == [(n, 1) for n in range(5)]
         if taken:
@@ -298,7 +299,7 @@ def test_in_the_fixture_a_hold_fails_the_test_and_then_behaves_as_in_production(
 
 
 def test_stray_entries_are_each_kept_on_fakeredis():
-    link = in_memory_link()
+    link = in_memory_connection()
     store(link, call("Export", 1))
     link.command("LPUSH", link.key("queue:default"), "one", "two")
     assert len(listen(link, "default").fetch(["default"], 5).jobs) == 1

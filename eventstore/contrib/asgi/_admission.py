@@ -4,8 +4,8 @@ import logging
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
-from eventstore._event import envelope
-from eventstore._event.cloud_event import CloudEvent
+from eventstore._events import envelope
+from eventstore._events.cloud_event import CloudEvent
 from eventstore._support.hiding import MARK
 from eventstore._support.names import describe
 from eventstore.contrib.asgi._callers import Caller

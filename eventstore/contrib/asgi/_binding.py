@@ -10,7 +10,7 @@ from urllib.parse import unquote_to_bytes
 
 import msgspec
 
-from eventstore._event import envelope
+from eventstore._events import envelope
 from eventstore._support import json
 from eventstore._support.json import NotJson
 from eventstore.contrib.asgi._http import Refusal, Request

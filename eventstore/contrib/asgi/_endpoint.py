@@ -6,10 +6,10 @@ from functools import partial
 from http import HTTPStatus
 from typing import Any
 
-from eventstore._event.cloud_event import CloudEvent
-from eventstore._event_store import current_store
-from eventstore._storage.records import NewJob, real
-from eventstore._store import _Planned
+from eventstore._app.app import current_app
+from eventstore._events.cloud_event import CloudEvent
+from eventstore._jobs.plans import NewJob, Plan
+from eventstore._sql.destination import Destination
 from eventstore._support.json import MAX_BYTES
 from eventstore._support.names import describe
 from eventstore._support.text import counted
@@ -94,22 +94,22 @@ class CloudEventsEndpoint:
         for index, plan in enumerate(plans):
             try:
                 # The answer says what is queued, so no transaction of a middleware may take it back.
-                await current_store()._asend(*plan, outbox=False)
+                await current_app().asend(plan, Destination(outbox=False))
             except PublishError as error:
                 logger.error("Answered 503 after %s. %s", counted(index, "event"), error)
-                raise _unavailable(index, len(plans), _may_have_gone(error, plan[0])) from None
+                raise _unavailable(index, len(plans), _may_have_gone(error, plan.jobs)) from None
         return len(plans)
 
-    def _plan(self, request: Request, caller: Caller, mode: Mode, body: bytes) -> list[_Planned]:
-        store, is_batch = current_store(), mode is Mode.BATCH
+    def _plan(self, request: Request, caller: Caller, mode: Mode, body: bytes) -> list[Plan]:
+        app, is_batch = current_app(), mode is Mode.BATCH
         texts = envelopes(request, mode, body, self._max_batch)
         events = all_or_none(partial(self._admission.read, caller), texts, is_batch=is_batch)
-        return all_or_none(store._plan, events, is_batch=is_batch)
+        return all_or_none(app.plan, events, is_batch=is_batch)
 
 
 def _may_have_gone(error: PublishError, jobs: Sequence[NewJob]) -> bool:
     """With shards, some subscribers may have an event that others missed."""
-    return error.outcome_unknown or any(job.ticket.worker not in error.missed for job in real(jobs))
+    return error.outcome_unknown or any(job.header.worker not in error.missed for job in jobs)
 
 
 def _unavailable(published: int, total: int, may_have_gone: bool) -> Refusal:
@@ -131,7 +131,7 @@ async def _live(receive: Receive, send: Send) -> None:
     """Where the endpoint is the whole application, one that is not configured fails at the start."""
     await receive()
     try:
-        await asyncio.to_thread(current_store)
+        await asyncio.to_thread(current_app)
     except Exception as error:
         await send({"type": "lifespan.startup.failed", "message": f"{type(error).__name__}: {error}"})
         raise

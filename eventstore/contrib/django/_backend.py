@@ -8,8 +8,10 @@ from asgiref.sync import sync_to_async
 from django.db import connections, router
 
 from eventstore._config.settings import Settings
-from eventstore._outbox.backend import Backend, Scope, Table, Transaction
-from eventstore._outbox.inbox import Pruning
+from eventstore._execution.chain import Step
+from eventstore._jobs.spec import WorkerSpec
+from eventstore._sql.backend import Backend, Table, Transaction
+from eventstore._sql.inbox import Pruning
 from eventstore.contrib.django._connections import is_on_a_loop
 from eventstore.contrib.django._from_a_loop import around_the_loop, on_the_query_thread, watch_connections
 from eventstore.contrib.django._inbox import InboxScope
@@ -54,10 +56,9 @@ class DjangoBackend(Backend):
         # A coroutine's transaction is that of the thread which runs its queries.
         return await sync_to_async(self.transaction)(using) or around_the_loop(partial(self._find, using))
 
-    def scope(self, worker: Any) -> Scope | None:
-        if worker.retired:
-            return None
-        return InboxScope(self._aliases.primary, self._pruning) if worker.inbox else self._reads
+    def steps(self, spec: WorkerSpec) -> list[Step]:
+        step = InboxScope(self._aliases.primary, self._pruning) if spec.cls.inbox else self._reads
+        return [step] if step and not spec.cls.retired else []
 
     def keys_in_inbox(self, keys: Sequence[str]) -> set[str]:
         return keys_in_inbox(self._aliases.primary, keys)

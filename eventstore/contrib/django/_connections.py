@@ -7,12 +7,12 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-import dramatiq
 from asgiref.sync import SyncToAsync, async_to_sync
 from django.db import Error, connections
 
-from eventstore import _current
-from eventstore._broker.event_loop import shared_loop, wait_idly
+from eventstore._app.app import jobs_run_inline
+from eventstore._dramatiq import Broker, Middleware
+from eventstore._execution.event_loop import shared_loop, wait_idly
 
 T = TypeVar("T")
 
@@ -30,7 +30,7 @@ def fresh_connections() -> Iterator[None]:
 def committing(alias: str) -> Iterator[None]:
     """With AUTOCOMMIT off, Django leaves every commit to the application, even that of `atomic()`."""
     connection = connections[alias]
-    if connection.settings_dict["AUTOCOMMIT"] or connection.in_atomic_block or _current.harness:
+    if connection.settings_dict["AUTOCOMMIT"] or connection.in_atomic_block or jobs_run_inline():
         yield
         return
     connection.close_if_health_check_failed()
@@ -45,7 +45,7 @@ def committing(alias: str) -> Iterator[None]:
 
 
 def _tend() -> None:
-    if _current.harness:
+    if jobs_run_inline():
         return  # They are the test's.
     for connection in connections.all(initialized_only=True):
         connection.queries_log.clear()
@@ -66,20 +66,20 @@ def _check_at_next_use() -> None:
             connection.health_check_enabled, connection.health_check_done = True, False
 
 
-class TendConnections(dramatiq.Middleware):
+class TendConnections(Middleware):
     """Async jobs all query on asgiref's one thread, which takes its calls in order."""
 
     def __init__(self) -> None:
         self._async_jobs: set[int] = set()
 
-    def before_process_message(self, broker: dramatiq.Broker, message: Any) -> None:
+    def before_process_message(self, broker: Broker, message: Any) -> None:
         if not _uses_the_shared_thread(broker, message):
             _tend()
-        elif not _current.harness:
+        elif not jobs_run_inline():
             self._async_jobs.add(id(message))
             SyncToAsync.single_thread_executor.submit(_check_at_next_use)
 
-    def after_process_message(self, broker: dramatiq.Broker, message: Any, **outcome: Any) -> None:
+    def after_process_message(self, broker: Broker, message: Any, **outcome: Any) -> None:
         if id(message) in self._async_jobs:
             self._async_jobs.remove(id(message))
             if not self._async_jobs:
@@ -87,7 +87,7 @@ class TendConnections(dramatiq.Middleware):
         elif not is_on_a_loop():
             _tend()
 
-    def after_skip_message(self, broker: dramatiq.Broker, message: Any) -> None:
+    def after_skip_message(self, broker: Broker, message: Any) -> None:
         self.after_process_message(broker, message)
 
     def _tend_if_idle(self) -> None:
@@ -96,7 +96,7 @@ class TendConnections(dramatiq.Middleware):
             _tend()
 
 
-def _uses_the_shared_thread(broker: dramatiq.Broker, message: Any) -> bool:
+def _uses_the_shared_thread(broker: Broker, message: Any) -> bool:
     actor = broker.actors.get(message.actor_name)
     return is_on_a_loop() or (actor is not None and inspect.iscoroutinefunction(inspect.unwrap(actor.fn)))
 

@@ -8,7 +8,7 @@ from typing import Any
 from django.apps import apps
 from django.utils.module_loading import module_has_submodule
 
-from eventstore._dispatch.registry import BaseSubscriptions
+from eventstore._app.registry import BaseSubscriptions
 from eventstore._support.names import describe
 from eventstore.errors import ConfigurationError
 

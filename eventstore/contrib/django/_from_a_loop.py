@@ -14,9 +14,9 @@ from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 
-from eventstore._outbox.backend import Transaction
-from eventstore._outbox.courier import Courier
-from eventstore._outbox.surrounding import TooLateToJoin
+from eventstore._sql.backend import Transaction
+from eventstore._sql.client import Client
+from eventstore._sql.surrounding import TooLateToJoin
 from eventstore.contrib.django._transaction import is_open
 from eventstore.errors import PublishError
 
@@ -101,8 +101,8 @@ class _Elsewhere:
         self._there = there
         self._find = find
 
-    def write(self, payloads: Sequence[bytes], courier: Courier) -> None:
-        self._there(lambda: self._found().write(payloads, courier))
+    def write(self, payloads: Sequence[bytes], client: Client) -> None:
+        self._there(lambda: self._found().write(payloads, client))
 
     def watch(self) -> Callable[[], bool]:
         watches: list[Callable[[], bool]] = []

@@ -3,18 +3,17 @@
 import asyncio
 import logging
 import os
-from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any
 
 from asgiref.sync import async_to_sync, sync_to_async
 from django.db import Error, connections, transaction
 
-from eventstore import _current
-from eventstore._outbox.backend import MissingTable
-from eventstore._outbox.inbox import PRUNE_AT_ONCE, Pruning, is_new
-from eventstore._outbox.rows import now_ms
+from eventstore._app.app import jobs_run_inline
+from eventstore._execution.chain import AsyncProceed, Call, Proceed
+from eventstore._sql.backend import MissingTable
+from eventstore._sql.inbox import PRUNE_AT_ONCE, Pruning, is_new
+from eventstore._sql.rows import now_ms
 from eventstore.contrib.django import _errors
 from eventstore.contrib.django._connections import committing, fresh_connections
 from eventstore.contrib.django._replica import reading_from
@@ -35,60 +34,60 @@ class InboxScope:
         self._alias = alias
         self._pruning = pruning
 
-    def run(self, worker: Any, handler: Callable[[], None]) -> None:
+    def run(self, proceed: Proceed, call: Call) -> None:
         with committing(self._alias):
             self._prune()
             with reading_from(self._alias), transaction.atomic(self._alias):
-                if self._record(worker):
-                    handler()
-                    self._require_intact(worker)
+                if self._record(call):
+                    proceed(call)
+                    self._require_intact(call)
 
-    async def arun(self, worker: Any, handler: Callable[[], Awaitable[None]]) -> None:
+    async def arun(self, proceed: AsyncProceed, call: Call) -> None:
         """A transaction belongs to a thread. One holds it, and runs the queries that the handler awaits."""
         is_over = False
 
         async def handle() -> None:
             if is_over:  # Cancelled while the thread waited for a lock. Nothing would stop the handler now.
                 raise asyncio.CancelledError
-            await handler()
+            await proceed(call)
 
         def hold_transaction() -> None:
             with fresh_connections():
-                self.run(worker, async_to_sync(handle))
+                self.run(lambda _: async_to_sync(handle)(), call)
 
         # Under the test helpers, the thread is the test's own.
-        holders = None if _current.harness else _holders(os.getpid())
+        holders = None if jobs_run_inline() else _holders(os.getpid())
         try:
             await sync_to_async(hold_transaction, thread_sensitive=holders is None, executor=holders)()
         finally:
             is_over = True
 
-    def _record(self, worker: Any) -> bool:
+    def _record(self, call: Call) -> bool:
         def insert(keys: list[str]) -> int:
             with connections[self._alias].cursor() as cursor:
-                cursor.executemany(_RECORD, [(key, worker.worker_name, now_ms()) for key in keys])
+                cursor.executemany(_RECORD, [(key, call.spec.name, now_ms()) for key in keys])
                 return int(cursor.rowcount)
 
         try:
-            return is_new(worker, insert)
+            return is_new(call, insert)
         except Error as error:
             if _errors.lacks_table(error):
                 raise MissingTable(_errors.how_to_create("eventstore_inbox", self._alias)) from None
             raise
 
-    def _require_intact(self, worker: Any) -> None:
+    def _require_intact(self, call: Call) -> None:
         """Django would roll back without a word, and the job would count as done."""
         connection = connections[self._alias]
         status = getattr(getattr(connection.connection, "info", None), "transaction_status", None)
         if connection.needs_rollback or status == _PSYCOPG_IN_ERROR:
             raise transaction.TransactionManagementError(
-                f"{type(worker).__name__} returned, but its transaction cannot commit, so nothing is kept. "
+                f"{call.spec.cls.__name__} returned, but its transaction cannot commit, so nothing is kept. "
                 "To catch a database error, put the statement in an atomic() block of its own."
             )
 
     def _prune(self) -> None:
         # Not in a test, whose count of queries would then depend on the clock.
-        if self._pruning.is_due() and not _current.harness:
+        if self._pruning.is_due() and not jobs_run_inline():
             try:
                 self._pruning.run(self._delete_before)
             except Error as error:

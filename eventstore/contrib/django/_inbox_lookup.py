@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from django.db import Error
 
-from eventstore._outbox.backend import DatabaseTrouble, MissingTable
+from eventstore._sql.backend import DatabaseTrouble, MissingTable
 from eventstore.contrib.django import _errors
 from eventstore.contrib.django.models import InboxRecord
 

@@ -8,9 +8,9 @@ from django.db import Error, connections, transaction
 from django.db.models import Count, Max, Min, Q, QuerySet
 from django.db.models.functions import Substr
 
-from eventstore._outbox.backend import Backlog, DatabaseTrouble, MissingTable
-from eventstore._outbox.rows import Row
-from eventstore._storage.ids import STEM_LENGTH
+from eventstore._jobs.plans import STEM_LENGTH
+from eventstore._sql.backend import Backlog, DatabaseTrouble, MissingTable
+from eventstore._sql.rows import Row
 from eventstore.contrib.django import _errors
 from eventstore.contrib.django._connections import committing
 from eventstore.contrib.django.models import OutboxRow

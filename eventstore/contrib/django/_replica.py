@@ -1,6 +1,6 @@
 """`data_consistency`: chooses the database that a job reads from, and routes its queries there."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -12,8 +12,9 @@ from django.db import connections
 from django.db.models import Model
 from django.db.utils import ConnectionRouter
 
-from eventstore import _current
-from eventstore._outbox import consistency
+from eventstore._app.app import jobs_run_inline
+from eventstore._execution.chain import AsyncProceed, Call, Proceed
+from eventstore._sql import consistency
 from eventstore.contrib.django._connections import is_on_a_loop
 from eventstore.contrib.django._setting import Aliases
 from eventstore.contrib.django._transaction import is_open
@@ -68,14 +69,14 @@ class Reads:
         self._primary_outage = consistency.Outage("primary")
         self._replica_outage = consistency.Outage("replica")
 
-    def run(self, worker: Any, handler: Callable[[], None]) -> None:
-        with self._reading(worker, self._choose(worker) if _may_use_replica(worker) else self._primary):
-            handler()
+    def run(self, proceed: Proceed, call: Call) -> None:
+        with self._reading(call, self._choose(call) if _may_use_replica(call) else self._primary):
+            proceed(call)
 
-    async def arun(self, worker: Any, handler: Callable[[], Awaitable[None]]) -> None:
-        alias = await sync_to_async(self._choose)(worker) if _may_use_replica(worker) else self._primary
-        with self._reading(worker, alias):
-            await handler()
+    async def arun(self, proceed: AsyncProceed, call: Call) -> None:
+        alias = await sync_to_async(self._choose)(call) if _may_use_replica(call) else self._primary
+        with self._reading(call, alias):
+            await proceed(call)
 
     def write_position(self) -> str | None:
         connection = connections[self._primary]
@@ -90,19 +91,19 @@ class Reads:
             return None
 
     @contextmanager
-    def _reading(self, worker: Any, alias: str) -> Iterator[None]:
+    def _reading(self, call: Call, alias: str) -> Iterator[None]:
         with reading_from(alias) as choice:
             try:
                 yield
             finally:
                 if choice.alias == self._primary:
-                    consistency.stay_on_the_primary(worker)
+                    consistency.stay_on_the_primary(call)
 
-    def _choose(self, worker: Any) -> str:
+    def _choose(self, call: Call) -> str:
         if self._replica_outage.is_on():
             return self._primary
-        fresh = consistency.needs_a_fresh_position(worker)
-        if not (position := self.write_position() if fresh else worker.job._ticket.write_position):
+        fresh = consistency.needs_a_fresh_position(call)
+        if not (position := self.write_position() if fresh else call.header.write_position):
             return self._primary
         try:
             if consistency.has_replayed(partial(_ask, self._replica), position):
@@ -110,13 +111,13 @@ class Reads:
         except Exception as error:
             self._replica_outage.note(error)
             return self._primary
-        consistency.wait_once(worker)
+        consistency.wait_once(call)
         return self._primary
 
 
-def _may_use_replica(worker: Any) -> bool:
+def _may_use_replica(call: Call) -> bool:
     # No other connection sees a test's transaction.
-    return worker.data_consistency != "always" and not _current.harness
+    return call.spec.cls.data_consistency != "always" and not jobs_run_inline()
 
 
 def _ask(alias: str, query: str) -> Any:

@@ -8,7 +8,7 @@ from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.utils.module_loading import import_string
 
-from eventstore._event_store import EventStore
+from eventstore._app.event_store import EventStore
 from eventstore._support.names import describe, did_you_mean
 from eventstore.errors import ConfigurationError
 

@@ -4,11 +4,11 @@ from functools import cache, partial
 
 from django.db import router
 
-from eventstore import _current
-from eventstore._broker import event_loop
-from eventstore._event_store import EventStore
-from eventstore._outbox import backend
-from eventstore._policies import asking
+from eventstore._app.app import App
+from eventstore._app.event_store import EventStore
+from eventstore._execution import event_loop
+from eventstore._jobs.policies import asking
+from eventstore._sql import backend
 from eventstore.contrib.django import _discovery
 from eventstore.contrib.django._backend import DjangoBackend
 from eventstore.contrib.django._connections import TendConnections, fresh_connections, serve_and_wait
@@ -21,7 +21,7 @@ from eventstore.errors import ConfigurationError
 def start() -> None:
     aliases, options = read_setting()
     groups = _discovery.groups(options.pop("groups"))
-    if _current.bound is not None:
+    if App.current is not None:
         raise ConfigurationError(
             "eventstore.contrib.django calls EventStore.configure itself. Remove your own call, "
             "and move its options to the EVENTSTORE setting."

@@ -8,10 +8,10 @@ from typing import Any
 from asgiref.sync import sync_to_async
 from django.db import Error, transaction
 
-from eventstore._outbox.backend import NoTableToPublishTo
-from eventstore._outbox.courier import Courier
-from eventstore._outbox.outgoing import Outgoing
-from eventstore._outbox.rows import Row
+from eventstore._sql.backend import NoTableToPublishTo
+from eventstore._sql.client import Client
+from eventstore._sql.outgoing import Outgoing
+from eventstore._sql.rows import Row
 from eventstore.contrib.django import _errors
 from eventstore.contrib.django._outbox_table import read_rows
 from eventstore.contrib.django.models import OutboxRow
@@ -42,14 +42,14 @@ class OpenTransaction:
     def __init__(self, connection: Any) -> None:
         self._connection = connection
 
-    def write(self, payloads: Sequence[bytes], courier: Courier) -> None:
+    def write(self, payloads: Sequence[bytes], client: Client) -> None:
         connection, alias = self._connection, self._connection.alias
         # A savepoint leaves the transaction usable if the table is missing. One for every row would be
         # slow, but a test's count of queries must not depend on the tests before it.
         in_doubt = alias not in _known_to_have_table or _is_in_a_test(connection)
         try:
             with transaction.atomic(alias, savepoint=in_doubt):
-                rows = self._sending(courier).add(payloads)
+                rows = self._sending(client).add(payloads)
                 OutboxRow.objects.using(alias).bulk_create(OutboxRow(**row._asdict()) for row in rows)
         except Error as error:
             _known_to_have_table.discard(alias)
@@ -73,13 +73,13 @@ class OpenTransaction:
     async def offload(self, call: Callable[[], None]) -> None:
         await sync_to_async(call)()
 
-    def _sending(self, courier: Courier) -> "_Sending":
+    def _sending(self, client: Client) -> "_Sending":
         # A test's transaction stands for many, each with a captureOnCommitCallbacks of its own.
         hooks = () if _is_in_a_test(self._connection) else self._connection.run_on_commit
         for _, hook, _ in hooks:
             if isinstance(hook, _Sending):
                 return hook
-        sending = _Sending(self._connection.alias, courier)
+        sending = _Sending(self._connection.alias, client)
         self._on_commit(sending, set())
         return sending
 
@@ -97,9 +97,9 @@ class _Sending:
     has answered the COMMIT of a failed transaction by rolling back.
     """
 
-    def __init__(self, alias: str, courier: Courier) -> None:
+    def __init__(self, alias: str, client: Client) -> None:
         self._alias = alias
-        self._outgoing = Outgoing(courier)
+        self._outgoing = Outgoing(client)
         self._last_id = ""
 
     def add(self, payloads: Sequence[bytes]) -> list[Row]:

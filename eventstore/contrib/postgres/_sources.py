@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
-from eventstore._config.settings import active_settings
-from eventstore._outbox.consistency import LIBPQ_TIMEOUTS, TIMEOUT_SECONDS
+from eventstore._app.app import current_app
+from eventstore._sql.consistency import LIBPQ_TIMEOUTS, TIMEOUT_SECONDS
 from eventstore._support.names import describe
 from eventstore.errors import ConfigurationError
 
@@ -44,7 +44,7 @@ def source_of(database: Any) -> Callable[[], _Opened]:
 
 
 def _of_the_application() -> _Opened:
-    if url := active_settings().database_url:
+    if url := current_app().settings.database_url:
         return source_of(url)()
     if _django_connections() is None:
         raise ConfigurationError("give it database=, or give database_url= to EventStore.configure")
@@ -52,8 +52,8 @@ def _of_the_application() -> _Opened:
 
 
 def _of_url(url: Any) -> _Opened:
-    from eventstore.contrib.sqlalchemy._engines import Engines
-    from eventstore.contrib.sqlalchemy._impatient import impatient_engine
+    from eventstore._sql.sqlalchemy.engines import Engines
+    from eventstore._sql.sqlalchemy.impatient import impatient_engine
 
     if url.get_backend_name() not in ("postgresql", "postgres"):
         return _not_postgres(url.get_backend_name())

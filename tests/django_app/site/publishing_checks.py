@@ -16,7 +16,7 @@ from shop.workers import Job
 
 from eventstore import ConfigurationError, EventStore, PublishError
 from eventstore._admin import outbox
-from eventstore._event_store import current_store
+from eventstore._app.app import current_app
 from eventstore.contrib.django.models import OutboxRow
 
 pytestmark = pytest.mark.django_db(transaction=True, databases=["default", "other", "third"])
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.django_db(transaction=True, databases=["default", "othe
 @pytest.fixture
 def sent(monkeypatch):
     """The names in what has gone to Redis, in order."""
-    names, broker = [], current_store().broker
+    names, broker = [], current_app().broker
     send = broker._send
 
     def spy(jobs, asked_at=None):

@@ -1,0 +1,99 @@
+"""The manifest's format. A field with a default may be added; any other change needs a new FORMAT."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from eventstore._admin.compatibility.schema_documents import Schema, as_a_model_writes
+from eventstore.errors import ConfigurationError
+
+FORMAT = 1
+
+
+class _Entry(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
+    pass
+
+
+class EventEntry(_Entry, frozen=True, kw_only=True):
+    class_name: str = msgspec.field(name="class")
+    version: int
+    previous_types: list[str]
+    upcast: bool
+    model: bool = False
+    schema: Schema
+    written_schema: Schema | None = None  # Only where a model writes something other than it reads.
+
+    @property
+    def writes(self) -> Schema:
+        schema = self.schema if self.written_schema is None else self.written_schema
+        return as_a_model_writes(schema) if self.model else schema
+
+
+class Parameter(_Entry, frozen=True, kw_only=True):
+    name: str
+    kind: Literal["positional_only", "positional_or_keyword", "var_positional", "keyword_only", "var_keyword"]
+    default: str | None = None
+    annotation: str | None = None
+
+
+class WorkerEntry(_Entry, frozen=True, kw_only=True):
+    kind: Literal["subscriber", "worker", "actor"]
+    previous_names: list[str]
+    queue: str
+    shard: str
+    version: int
+    retired: bool
+    attributes: dict[str, Any]
+    signature: list[Parameter]
+
+
+class SubscriptionEntry(_Entry, frozen=True, kw_only=True):
+    worker: str
+    event: str
+    conditional: bool
+    delay_seconds: float
+    group_size: int
+    group: str
+
+
+class Manifest(_Entry, frozen=True, kw_only=True):
+    manifest_format: int
+    namespace: str | None = None
+    shards: list[str] | None = None
+    events: dict[str, EventEntry]
+    workers: dict[str, WorkerEntry]
+    subscriptions: list[SubscriptionEntry]
+
+    def text(self) -> str:
+        return json.dumps(msgspec.to_builtins(self), indent=2) + "\n"
+
+    def worker_names(self) -> dict[str, str]:
+        """Every name that the release answers to, with the present name of the worker that does."""
+        return {name: own for own, worker in self.workers.items() for name in (own, *worker.previous_names)}
+
+    def event_types(self) -> dict[str, str]:
+        """Every type that the release reads, with the present type of the event that does."""
+        return {type_: own for own, event in self.events.items() for type_ in (own, *event.previous_types)}
+
+
+def read_manifest(path: Path) -> Manifest:
+    fix = "Write one with `eventstore manifest`."
+    try:
+        document = json.loads(path.read_bytes())
+    except OSError as error:
+        raise ConfigurationError(f"{path} cannot be read: {error.strerror}. {fix}") from None
+    except (ValueError, RecursionError) as error:
+        raise ConfigurationError(f"{path} is not a manifest, as it is not JSON: {error}. {fix}") from None
+    found = document.get("manifest_format") if isinstance(document, dict) else None
+    if type(found) is not int or found < 1:
+        raise ConfigurationError(f'{path} is not a manifest, as it has no "manifest_format" number. {fix}')
+    if found > FORMAT:
+        raise ConfigurationError(
+            f"{path} has format {found}, and this eventstore reads up to {FORMAT}. Upgrade eventstore."
+        )
+    try:
+        return msgspec.convert(document, Manifest)
+    except msgspec.ValidationError as error:
+        raise ConfigurationError(f"{path} is a damaged manifest: {error}. {fix}") from None

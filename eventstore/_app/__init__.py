@@ -1,0 +1,1 @@
+"""The application: its configuration, its frozen registry, and the classes that users call."""

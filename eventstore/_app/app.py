@@ -1,0 +1,217 @@
+"""The application: its settings, its workers and subscriptions, and the engine that keeps its jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, ClassVar, Protocol, cast
+from weakref import WeakSet
+
+from eventstore._config import settings as settings_module
+from eventstore._config.settings import NoApp, Settings, active_settings
+from eventstore._dramatiq import Broker, Middleware
+from eventstore._dramatiq.actor import JobActor, is_plain_actor
+from eventstore._dramatiq.broker import broker_over, make_global
+from eventstore._dramatiq.external import ExternalEngine
+from eventstore._dramatiq.runtime import BesideWorkers
+from eventstore._events.cloud_event import CloudEvent, as_published, definition_of, known_events
+from eventstore._execution.executor import Executor
+from eventstore._execution.hooks import condition_failed
+from eventstore._jobs.engine import Engine, require_features, require_settings
+from eventstore._jobs.job import Job
+from eventstore._jobs.plans import Plan
+from eventstore._jobs.policies import organization
+from eventstore._jobs.records import EVENTS, Failure
+from eventstore._jobs.routing.router import Router
+from eventstore._jobs.spec import SubscriberSpec, WorkerSpec
+from eventstore._jobs.subscription import Subscription
+from eventstore._jobs.worker import BaseWorker, kind_of, known_workers
+from eventstore._publishing.events import EventPlanner
+from eventstore._redis.connection import Connection
+from eventstore._redis.engine import RedisEngine
+from eventstore._sql import destination
+from eventstore._sql.backend import Backend, backend_for
+from eventstore._sql.client import Client
+from eventstore._sql.destination import Destination
+from eventstore._sql.relay import relay_in_worker
+from eventstore._support.names import describe, is_local, is_redefinition
+from eventstore._telemetry.attempt import TelemetryStep
+from eventstore.errors import ConfigurationError, InvalidEvent
+
+
+class Override(Protocol):
+    """Takes the place of the application's engine, for every thread and task of the process."""
+
+    engine: Engine
+
+    def app_when_unconfigured(self) -> App: ...
+
+    def on_configure(self, app: App) -> None: ...
+
+
+class App:
+    current: ClassVar[App | None] = None
+    override: ClassVar[Override | None] = None
+
+    def __init__(
+        self,
+        settings: Settings,
+        router: Router,
+        subscriptions: Mapping[str, Sequence[Subscription]],
+        broker: Broker | None = None,
+    ) -> None:
+        self.settings = settings
+        self.router = router
+        self.subscriptions = [each for of_type in subscriptions.values() for each in of_type]
+        self.workers: dict[str, WorkerSpec] = {}  # By every name that they answer to.
+        self.backend = backend_for(settings)
+        self.client = Client(self.engine, self.backend.write_position, settings.namespace)
+        self.planner = EventPlanner(self.spec_of, settings, self._condition_raised)
+        self._by_type = subscriptions
+        self._specs: dict[type[BaseWorker], WorkerSpec] = {}
+        self._displaced: WeakSet[type[BaseWorker]] = WeakSet()
+        self._has_scripts = False
+        self._engine: Engine
+        if broker is None:
+            self._engine = redis = RedisEngine(settings, router, self.workers)
+            self.broker: Broker = broker_over(self.engine, settings.on_error)
+            self.connections: Mapping[str, Connection] = redis.connections
+            self._install = partial(self._declare_queues, router.queues)
+        else:
+            self._engine = external = ExternalEngine(broker, settings.hold_for_ms)
+            self.broker, self.connections, self._install = broker, {}, partial(external.install)
+        require_settings(self._engine, settings)
+
+    def start(self, middleware: Sequence[Middleware]) -> None:
+        """Declares every worker, and becomes the process's application."""
+        # A subscribed class comes last, in case a reload has left the catalog with another run of its statement.
+        for worker in (*known_workers.classes(), *(each.worker for each in self.subscriptions)):
+            self.spec_of(worker)
+        self._install()
+        if type(self.backend) is not Backend:
+            relay = partial(relay_in_worker, self.client, self.backend, self.workers)
+            self.broker.add_middleware(BesideWorkers("eventstore-relay", relay))
+        for each in middleware:
+            self.broker.add_middleware(each)
+        make_global(self.broker)
+        App.current, settings_module.configured = self, self.settings
+        if App.override:
+            App.override.on_configure(self)
+
+    def engine(self) -> Engine:
+        return App.override.engine if App.override else self._engine
+
+    def plan(self, event: CloudEvent[Any]) -> Plan:
+        event = as_published(event)
+        if self.settings.require_organization:
+            organization.check_event(event)
+        return self.planner.one(self.subscriptions_to(type(event)), event)
+
+    def plan_group(self, events: Iterable[CloudEvent[Any]]) -> Plan:
+        if not isinstance(events, Iterable):
+            raise InvalidEvent(f"publish_group takes a list of events, got {describe(events)}.")
+        if not (group := list(map(as_published, events))):
+            return Plan([])
+        cls = type(group[0])
+        for index, event in enumerate(group):
+            if type(event) is not cls:
+                raise InvalidEvent(
+                    f"publish_group takes events of one class, but index {index} is {type(event).__name__} "
+                    f"and index 0 is {cls.__name__}. Publish one group for each class."
+                )
+            if self.settings.require_organization:
+                organization.check_event(event)
+        return self.planner.group(self.subscriptions_to(cls), group)
+
+    def send(self, plan: Plan, to: Destination) -> None:
+        if self._has_scripts:
+            self._require_known_names(plan)
+        destination.send(self.client, self.backend, plan, to)
+
+    async def asend(self, plan: Plan, to: Destination) -> None:
+        if self._has_scripts:
+            self._require_known_names(plan)
+        await destination.asend(self.client, self.backend, plan, to)
+
+    def subscriptions_to(self, event_class: type[CloudEvent[Any]]) -> Sequence[Subscription]:
+        type_ = definition_of(event_class).type
+        subscriptions = self._by_type.get(type_, ())
+        # A class that was defined after configure may have taken another's type.
+        owner = subscriptions[0].event_class if subscriptions else event_class
+        if owner is not event_class and not is_redefinition(owner, event_class):
+            raise ConfigurationError(known_events.clash(owner, event_class, type_))
+        return subscriptions
+
+    def spec_of(self, worker: type[BaseWorker]) -> WorkerSpec:
+        return self._specs.get(worker) or self._declare(worker)
+
+    def _declare(self, worker: type[BaseWorker]) -> WorkerSpec:
+        for name in (worker.worker_name, *worker.previous_names):
+            self._require_free_name(worker, name)
+        require_features(self._engine, worker)
+        if self.settings.require_organization:
+            organization.check_cron_worker(worker)
+        kind = SubscriberSpec if kind_of(worker) == EVENTS else WorkerSpec
+        spec = kind(
+            worker, self.router.enrol(worker), require_organization=self.settings.require_organization
+        )
+        executor = Executor(
+            spec,
+            [each for each in self.subscriptions if each.worker is worker],
+            self.settings.on_error,
+            telemetry=TelemetryStep(),
+            transaction=self.backend.steps(spec),
+        )
+        if worker.data_consistency != "always":
+            self.client.replica_readers.update(spec.names)
+        for name in spec.names:
+            if (earlier := self.workers.get(name)) and is_local(earlier.cls):
+                self._specs.pop(earlier.cls, None)
+                self._displaced.add(earlier.cls)
+            self.workers[name] = spec
+            JobActor(executor, self.broker, name)
+        self._has_scripts |= spec.unchecked_script is not None
+        self._specs[worker] = spec
+        return spec
+
+    def _require_free_name(self, worker: type[BaseWorker], name: str) -> None:
+        owner = self.workers[name].cls if name in self.workers else None
+        if owner and not is_redefinition(owner, worker) and not self._may_displace(worker, owner):
+            raise ConfigurationError(known_workers.clash(owner, worker, name))
+        if is_plain_actor(self.broker.actors.get(name)):
+            raise ConfigurationError(
+                f'{worker.__name__} and a Dramatiq actor both have the name "{name}". Rename one of them.'
+            )
+
+    def _may_displace(self, worker: type[BaseWorker], owner: type[BaseWorker]) -> bool:
+        """Two tests may each define a worker of one name. The earlier can then no longer be queued."""
+        subscribed = any(each.worker is owner for each in self.subscriptions)
+        return is_local(worker) and is_local(owner) and not subscribed and worker not in self._displaced
+
+    def _declare_queues(self, queues: Iterable[str]) -> None:
+        for queue in queues:
+            self.broker.declare_queue(queue)
+
+    def _require_known_names(self, plan: Plan) -> None:
+        for job in () if self.engine().is_inline else plan.jobs:
+            self.workers[job.header.worker].require_known_name()
+
+    def _condition_raised(self, job: Job, error: Exception) -> Failure:
+        self.engine().condition_raised(error)
+        return condition_failed(self.settings.on_error, job, error)
+
+
+def current_app() -> App:
+    """Imports the application first, if nothing has configured it."""
+    if App.current is None:
+        try:
+            active_settings()
+        except NoApp:
+            if App.override is None:
+                raise
+            return App.override.app_when_unconfigured()
+    return cast(App, App.current)
+
+
+def jobs_run_inline() -> bool:
+    return App.current is not None and App.current.engine().is_inline

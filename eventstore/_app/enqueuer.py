@@ -1,0 +1,100 @@
+"""Queueing a worker's jobs, with the options that `Worker.set` takes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+from typing import Any, Generic, ParamSpec
+
+from eventstore._app.app import current_app
+from eventstore._jobs.plans import planned
+from eventstore._jobs.spec import WorkerSpec
+from eventstore._jobs.worker import BaseWorker, handler_name_of, is_concrete
+from eventstore._publishing.calls import call_entry, capacity_entries
+from eventstore._sql.destination import Destination
+from eventstore._support.durations import Duration, milliseconds
+from eventstore._telemetry.tracing import traced_jobs
+from eventstore.errors import ConfigurationError, InvalidArguments
+
+P = ParamSpec("P")
+
+
+class Enqueuer(Generic[P]):
+    """What `Worker.set` returns. Its methods are the worker's own."""
+
+    def __init__(
+        self, worker: type[BaseWorker], session: object = None, using: str | None = None, outbox: bool = True
+    ) -> None:
+        self._worker = worker
+        self._destination = Destination(session, using, outbox)
+
+    def perform_async(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
+        return self._enqueue([args], kwargs)[0]
+
+    def perform_in(self, delay: Duration, /, *args: P.args, **kwargs: P.kwargs) -> str:
+        if isinstance(delay, timedelta):
+            delay = delay.total_seconds()
+        # As with `perform_at`, a time that has passed means now.
+        passed = isinstance(delay, int | float) and delay < 0
+        try:
+            delay_ms = milliseconds(
+                0 if passed else delay, f"The delay of {self._worker.__name__}.perform_in"
+            )
+        except ConfigurationError as error:
+            raise InvalidArguments(str(error)) from None
+        return self._enqueue([args], kwargs, delay_ms=delay_ms)[0]
+
+    def perform_at(self, when: datetime, /, *args: P.args, **kwargs: P.kwargs) -> str:
+        if not isinstance(when, datetime) or when.utcoffset() is None:
+            raise InvalidArguments(
+                f"{self._worker.__name__}.perform_at needs a datetime with a time zone, "
+                "as in datetime.now(UTC)."
+            )
+        due_ms = min(max(int(when.timestamp() * 1000) + 1, 0), 10**14 - 1)
+        return self._enqueue([args], kwargs, due_ms=due_ms)[0]
+
+    def bulk_perform_async(self, arguments: Iterable[Sequence[Any]], /) -> list[str]:
+        return self._enqueue(arguments, {})
+
+    async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
+        spec, ids = self._spec(), list[str]()
+        with traced_jobs(spec.name, ids) as trace:
+            plan = planned([call_entry(spec, args, kwargs, trace)])
+            await current_app().asend(plan, self._destination)
+            ids.append(plan.jobs[0].id)
+        return ids[0]
+
+    def perform_with_capacity(self, /, *args: Any, **kwargs: Any) -> None:
+        if (jobs_wanted := getattr(self._worker, "_jobs_wanted", None)) is None:
+            raise ConfigurationError(
+                f"{self._worker.__name__} is no LimitedCapacityWorker. Use perform_async."
+            )
+        spec = self._spec()
+        # Not traced: each of these jobs queues the next, which would make one endless trace.
+        entries = capacity_entries(spec, args, kwargs, lambda: jobs_wanted(spec.cls(), args, kwargs))
+        current_app().send(planned(entries), self._destination)
+
+    def _enqueue(
+        self, calls: Iterable[Sequence[Any]], kwargs: dict[str, Any], *, delay_ms: int = 0, due_ms: int = 0
+    ) -> list[str]:
+        spec, entries, ids = self._spec(), [], list[str]()
+        with traced_jobs(spec.name, ids) as trace:
+            for args in calls:
+                if not isinstance(args, list | tuple):
+                    raise InvalidArguments(
+                        f"{self._worker.__name__}.bulk_perform_async takes tuples, as in [(1,), (2,)]."
+                    )
+                entries.append(entry := call_entry(spec, args, kwargs, trace))
+                entry.jobs[0].delay_ms, entry.jobs[0].due_ms = delay_ms, due_ms
+            plan = planned(entries)
+            current_app().send(plan, self._destination)
+            ids += [job.id for job in plan.jobs]
+        return ids
+
+    def _spec(self) -> WorkerSpec:
+        worker = self._worker
+        if not is_concrete(worker):
+            raise ConfigurationError(
+                f"{worker.__name__} cannot be queued: it defines no {handler_name_of(worker)}."
+            )
+        return current_app().spec_of(worker)

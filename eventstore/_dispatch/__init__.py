@@ -1,1 +1,0 @@
-"""Who subscribes to what, and the jobs that an event therefore becomes."""

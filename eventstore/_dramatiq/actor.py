@@ -1,0 +1,88 @@
+"""The Dramatiq actor behind a worker class."""
+
+from typing import Any, cast
+
+import dramatiq
+import msgspec
+
+from eventstore._dramatiq.message import LINEAGE_OPTION, JobMessage, current_message
+from eventstore._events.cloud_event import CloudEvent, as_published, read_known_event
+from eventstore._execution.event_loop import run_coroutine
+from eventstore._execution.executor import Executor
+from eventstore._jobs.records import MESSAGE, Header
+from eventstore._support.lineage import current_lineage
+from eventstore.errors import ConfigurationError, InvalidArguments, InvalidEvent
+
+# Other options may be for an application's own middleware.
+_IGNORED_OPTIONS = {
+    **dict.fromkeys(("max_retries", "retry"), "Set retries on the class."),
+    **dict.fromkeys(("min_backoff", "max_backoff"), "Define retry_in on the class."),
+    **dict.fromkeys(("retry_when", "throws"), "Set no_retry_on on the class."),
+    **dict.fromkeys(("time_limit", "soft_time_limit"), "Set time_limit on the class, in seconds."),
+    **dict.fromkeys(
+        ("max_age", "expires"), "Let the handler return early if self.job.enqueued_at is too old."
+    ),
+    **dict.fromkeys(("countdown", "eta"), "Use perform_in or perform_at."),
+    "on_retry_exhausted": "Define retries_exhausted on the class.",
+    "acks_late": "Remove it: a job is always acknowledged after it has run.",
+}
+
+
+class JobActor(dramatiq.Actor[..., None]):
+    def __init__(self, executor: Executor, broker: dramatiq.Broker, name: str) -> None:
+        self.executor = executor
+        self.spec = executor.spec
+        broker.actors.pop(name, None)
+        # These keep Dramatiq's own retries, time limit and error log away from our jobs.
+        options = {"throws": BaseException, "time_limit": float("inf")}
+        queue = self.spec.header.queue
+        super().__init__(
+            self.__call__, broker=broker, actor_name=name, queue_name=queue, priority=0, options=options
+        )
+
+    def message_with_options(
+        self, *, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None, **options: Any
+    ) -> dramatiq.Message[None]:
+        for name in _IGNORED_OPTIONS.keys() & options.keys():
+            raise InvalidArguments(f"{self.actor_name} would ignore {name}. {_IGNORED_OPTIONS[name]}")
+        if self.spec.takes_events and (len(args) != 1 or kwargs or not isinstance(args[0], CloudEvent)):
+            raise InvalidEvent(f"{self.actor_name} is a Subscriber, so its one argument is an event.")
+        self.spec.check_organization(args)
+        if self.spec.takes_events:
+            args = (as_published(args[0]).to_json().decode(),)
+        elif lineage := current_lineage.get():
+            options[LINEAGE_OPTION] = lineage
+        return super().message_with_options(args=args, kwargs=kwargs, **options)
+
+    def header_for(self, message: dramatiq.Message[Any]) -> Header:
+        args = [read_known_event(text) for text in message.args] if self.spec.takes_events else message.args
+        return msgspec.structs.replace(
+            self.spec.keyed(args, message.kwargs), queue=message.queue_name, kind=MESSAGE
+        )
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        message = current_message.get()
+        if message is None or message.actor_name != self.actor_name:
+            raise ConfigurationError(f"The actor {self.actor_name} runs only as a job. Use send().")
+        if self.spec.is_async:
+            return run_coroutine(self.arun(message))
+        message.outcome = self.executor.run(message)
+        return None if message.error is None else _raise_for_middleware(message)
+
+    async def arun(self, message: JobMessage) -> None:
+        message.outcome = await self.executor.arun(message)
+        if message.error is not None:
+            _raise_for_middleware(message)
+
+
+def _raise_for_middleware(message: JobMessage) -> None:
+    error, message.error = message.error, None
+    try:
+        raise cast(BaseException, error)
+    finally:
+        del error  # This frame is in its traceback.
+
+
+def is_plain_actor(actor: dramatiq.Actor[..., Any] | None) -> bool:
+    """One that the application has declared with Dramatiq itself."""
+    return actor is not None and not isinstance(actor, JobActor)

@@ -1,0 +1,109 @@
+"""Runs a stored job in the calling thread, as a worker would, for the test engine."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextvars import Context
+from typing import Any, NamedTuple, cast
+from unittest import mock
+
+import dramatiq
+from dramatiq.asyncio import get_event_loop_thread
+from dramatiq.middleware import AsyncIO
+
+from eventstore._dramatiq.actors import Actors
+from eventstore._dramatiq.broker import EngineBroker, application_middleware
+from eventstore._dramatiq.message import JobMessage
+from eventstore._jobs.delivery import Delivery
+from eventstore._jobs.engine import Engine
+from eventstore._jobs.outcomes import Outcome
+from eventstore._jobs.records import StoredJob
+from eventstore.errors import RetryError
+
+__tracebackhide__ = True
+
+RETRY_REQUESTS = (RetryError, dramatiq.Retry)
+
+
+class Result(NamedTuple):
+    outcome: Outcome
+    error: BaseException | None
+
+
+def run_inline(broker: dramatiq.Broker, engine: Callable[[], Engine], job: StoredJob) -> Result:
+    """Writes nothing to storage: the caller applies the outcome, or does not."""
+    broker = _over(engine, broker)
+    message = Actors(broker).open(job)
+    if not isinstance(message, JobMessage):
+        return Result(message, None)
+    consumer = message.holder = _Consumer(broker)
+    thread = dramatiq.WorkerThread(
+        broker=broker,
+        consumers=cast(Any, {message.queue_name: consumer}),
+        work_queue=cast(Any, consumer),
+        worker_timeout=0,
+    )
+    with ExitStack() as stack:
+        # A worker's thread has no running loop, so a plain handler may call asyncio.run.
+        stack.callback(asyncio._set_running_loop, asyncio._get_running_loop())
+        asyncio._set_running_loop(None)
+        if message.is_dramatiq_message:
+            _start_loop_for_actors(broker, stack)
+        # As in a worker, the job sees no ContextVar that the test has set.
+        Context().run(thread.process_message, message)
+    return Result(message.outcome, consumer.error)
+
+
+def diverting(
+    engine: Callable[[], Engine], broker: dramatiq.Broker | None = None
+) -> AbstractContextManager[object]:
+    """Meanwhile the engine also gets what plain actors send straight to another broker, by default the global one."""
+    other = broker or dramatiq.broker.global_broker
+    if other is None or isinstance(other, EngineBroker):
+        return nullcontext()
+    return mock.patch.object(
+        other, "enqueue", lambda *args, **kwargs: _over(engine, other).enqueue(*args, **kwargs)
+    )
+
+
+def _over(engine: Callable[[], Engine], broker: dramatiq.Broker) -> EngineBroker:
+    if isinstance(broker, EngineBroker):
+        return broker
+    ours = EngineBroker(engine, None, [])
+    ours.actors, ours.middleware = broker.actors, application_middleware(broker)
+    return ours
+
+
+def _start_loop_for_actors(broker: dramatiq.Broker, stack: ExitStack) -> None:
+    for middleware in cast(list[Any], broker.middleware):
+        if isinstance(middleware, AsyncIO) and get_event_loop_thread() is None:
+            cast(Any, middleware).before_worker_boot(broker, None)
+            stack.callback(middleware.after_worker_shutdown, broker, None)
+
+
+class _Consumer:
+    """What a message and Dramatiq's WorkerThread call back."""
+
+    meter = None
+
+    def __init__(self, broker: dramatiq.Broker) -> None:
+        self._broker = broker
+        self.error: BaseException | None = None
+
+    def post_process_message(self, message: JobMessage) -> None:
+        signal = "nack" if message.failed else "ack"
+        self._broker.emit_before(signal, message)
+        message.end()
+        self.error = message.take_exception()  # So that its traceback is kept for the test's report.
+        self._broker.emit_after(signal, message)
+
+    def apply(self, delivery: Delivery) -> None:
+        pass
+
+    def abandon(self, delivery: Delivery, thread_id: int) -> None:
+        """The test's own thread cannot be replaced."""
+
+    def task_done(self) -> None:
+        pass

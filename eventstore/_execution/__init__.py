@@ -1,0 +1,1 @@
+"""From a job to its outcome. It does no I/O of its own."""

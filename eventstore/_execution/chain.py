@@ -1,0 +1,121 @@
+"""One call of a handler, and the chain of steps around it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any, Protocol
+
+from eventstore._events.cloud_event import CloudEvent
+from eventstore._execution.event_loop import run_coroutine
+from eventstore._execution.progress import Progress
+from eventstore._jobs.job import Job
+from eventstore._jobs.outcomes import Single
+from eventstore._jobs.policies.keys import lock_holder
+from eventstore._jobs.records import Header
+from eventstore._jobs.spec import WorkerSpec
+from eventstore._jobs.worker import BaseWorker
+from eventstore._support.lineage import Lineage, current_lineage
+
+
+class SnoozeRequest(Exception):
+    """A step raises this to run the job, or the rest of its group, later. It spends no retry."""
+
+    def __init__(self, delay_ms: int) -> None:
+        self.delay_ms = delay_ms
+
+
+class Call:
+    """A job makes one, or one for each event of a group."""
+
+    instance: BaseWorker | None = None
+    outcome: Single | None = None
+    error: BaseException | None = None
+    is_abandoned = False  # Another thread has ended it, since its own is stuck.
+    on_end: Callable[[Call], None] | None = None
+    watch: Callable[[Awaitable[object]], Awaitable[object]] | None = None  # Wraps a handler's coroutine.
+
+    def __init__(self, spec: WorkerSpec, progress: Progress, header: Header) -> None:
+        """Raises `Unreadable`."""
+        self.spec = spec
+        self.progress = progress
+        self.delivery = delivery = progress.delivery
+        self.header = header
+        args, self.lineage = spec.read(delivery, progress.position)
+        self.job = Job(delivery.id, header, args, delivery.kwargs)
+        self.event: CloudEvent[Any] | None = args[0] if spec.takes_events else None
+
+    @property
+    def worker(self) -> BaseWorker:
+        """Made at its first use, so that the steps around the handler are around its constructor too."""
+        if self.instance is None:
+            self.instance = self.spec.instance_for(self.job)
+        return self.instance
+
+    def end(self, outcome: Single, error: BaseException | None = None) -> None:
+        """Only the first outcome counts: a call that was given up on may return after all."""
+        if self.outcome is None:
+            self.outcome, self.error = outcome, error
+            self.progress.record(outcome)
+            if self.on_end:
+                self.on_end(self)
+
+
+Proceed = Callable[[Call], None]
+AsyncProceed = Callable[[Call], Awaitable[object]]
+
+
+class Step(Protocol):
+    """Surrounds the rest of the chain. It may skip the handler by not proceeding, and fail the call by raising."""
+
+    def run(self, proceed: Proceed, call: Call) -> None: ...
+
+    async def arun(self, proceed: AsyncProceed, call: Call) -> None:
+        """For async handlers, on the process's event loop."""
+
+
+def chained(steps: Sequence[Step]) -> tuple[Proceed, AsyncProceed]:
+    """The first step is the outermost, and the handler is innermost."""
+    run: Proceed = _call_handler
+    arun: AsyncProceed = _start_handler
+    for step in reversed(steps):
+        run, arun = partial(step.run, run), partial(step.arun, arun)
+    return run, arun
+
+
+def _call_handler(call: Call) -> None:
+    result = call.worker.perform(*call.job.args, **call.job.kwargs)
+    # A plain decorator around an async handler hides what it is.
+    if result is not None and inspect.isawaitable(result):
+        run_coroutine(_watched(call, result))
+
+
+def _start_handler(call: Call) -> Awaitable[object]:
+    return _watched(call, call.worker.perform(*call.job.args, **call.job.kwargs))
+
+
+def _watched(call: Call, work: Awaitable[object]) -> Awaitable[object]:
+    call.delivery.coroutine = work
+    return call.watch(work) if call.watch else work
+
+
+class ContextStep:
+    """What the handler publishes or queues inherits from its event or job."""
+
+    def run(self, proceed: Proceed, call: Call) -> None:
+        outer = self._enter(call)
+        proceed(call)
+        current_lineage.set(outer)
+
+    async def arun(self, proceed: AsyncProceed, call: Call) -> None:
+        outer = self._enter(call)
+        await proceed(call)
+        current_lineage.set(outer)
+
+    def _enter(self, call: Call) -> Lineage | None:
+        outer = current_lineage.get()
+        current_lineage.set(call.lineage)
+        if call.header.locks_until_executed:
+            lock_holder.set(call.delivery.id)
+        return outer

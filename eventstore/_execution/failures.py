@@ -1,0 +1,83 @@
+"""The step that turns a handler's error into an outcome: a retry, or the dead set."""
+
+import random
+
+from eventstore._execution.chain import AsyncProceed, Call, Proceed, SnoozeRequest
+from eventstore._execution.event_loop import run_coroutine
+from eventstore._execution.hooks import OnError, Pending, has_hidden_fields, log_hook_failure, run_hooks
+from eventstore._jobs.outcomes import DONE, Dead, Retry, Snooze
+from eventstore._jobs.records import Failure
+from eventstore._support.durations import milliseconds
+from eventstore.errors import PermanentError
+
+
+class FailureStep:
+    def __init__(self, on_error: OnError | None) -> None:
+        self._on_error = on_error
+
+    def run(self, proceed: Proceed, call: Call) -> None:
+        try:
+            proceed(call)
+        except BaseException as error:
+            if hooks := self.fail(call, error):
+                run_coroutine(hooks)
+        else:
+            call.end(DONE)
+
+    async def arun(self, proceed: AsyncProceed, call: Call) -> None:
+        try:
+            await proceed(call)
+        except BaseException as error:
+            if hooks := self.fail(call, error):
+                await hooks
+        else:
+            call.end(DONE)
+
+    def fail(self, call: Call, error: BaseException) -> Pending:
+        if call.outcome is not None or call.progress.is_stopped:
+            return None
+        if isinstance(error, SnoozeRequest):
+            call.end(Snooze(error.delay_ms))
+            return None
+        call.end(outcome := _judge(call, error), error)
+        worker = call.instance if isinstance(outcome, Dead) else None
+        return run_hooks(call.job, error, self._on_error, worker.retries_exhausted if worker else None)
+
+
+def _judge(call: Call, error: BaseException) -> Retry | Dead:
+    cls, job = call.spec.cls, call.job
+    fatal = cls.no_retry_on if isinstance(cls.no_retry_on, type) else tuple(cls.no_retry_on)
+    failure = Failure.of(error, hidden=has_hidden_fields(job))
+    if job.attempt > cls.retries or isinstance(error, (PermanentError, fatal)):
+        return Dead(failure, reported=True)
+    try:
+        # There is no instance if its constructor is what failed.
+        if call.instance and (chosen := call.instance.retry_in(job.attempt, error)) is not None:
+            return Retry(milliseconds(chosen, "The result of retry_in"), failure)
+    except BaseException:
+        log_hook_failure("retry_in", job)
+    return Retry(default_backoff_ms(job.attempt), failure)
+
+
+def default_backoff_ms(attempt: int) -> int:
+    """From about 20 s after the first attempt to 4 days after the 25th: three weeks in all."""
+    base = (attempt - 1) ** 4 + 15
+    # Jitter grows with the wait, so jobs that failed together do not come back together.
+    return int((base + random.uniform(0, 10 * attempt + base / 20)) * 1000)
+
+
+def release_frames(error: BaseException) -> None:
+    """Frees the locals of a failed handler now. In a cycle, they would wait for a full collection."""
+    seen = set()
+    linked: list[BaseException | None] = [error]
+    while linked:
+        link = linked.pop()
+        if link is None or id(link) in seen:
+            continue
+        seen.add(id(link))
+        # Not by assignment, which a frozen dataclass refuses. Not by clearing the frames either:
+        # that would close any coroutine that the error passed through and that is still at work.
+        BaseException.with_traceback(link, None)
+        linked += link.__cause__, link.__context__
+        if isinstance(link, BaseExceptionGroup):
+            linked += link.exceptions

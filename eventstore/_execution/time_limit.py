@@ -1,0 +1,69 @@
+"""The step that stops a handler at its worker's `time_limit`."""
+
+import asyncio
+import threading
+from functools import partial
+
+from eventstore._execution.chain import AsyncProceed, Call, Proceed
+from eventstore._execution.event_loop import run_coroutine
+from eventstore._execution.failures import FailureStep
+from eventstore._execution.overtime import TimeLimitExceeded, is_overtime
+from eventstore._execution.watchdog import TaskTimeLimit, TimeLimit
+from eventstore._jobs.outcomes import Snooze
+
+
+class TimeLimitStep:
+    def __init__(self, seconds: float, failures: FailureStep) -> None:
+        self._seconds = seconds
+        self._failures = failures
+
+    def run(self, proceed: Proceed, call: Call) -> None:
+        guard = self._guard(TimeLimit, call)
+        try:
+            with guard:
+                proceed(call)
+        except BaseException as error:
+            guard.cancel()  # The interrupt may have come just as the context was ending.
+            if is_overtime(error):
+                raise self._overtime(call).with_traceback(error.__traceback__) from None
+            raise
+        finally:
+            call.watch = None
+
+    async def arun(self, proceed: AsyncProceed, call: Call) -> None:
+        guard, timeout = self._guard(TaskTimeLimit, call), asyncio.timeout(self._seconds)
+        try:
+            with guard:
+                async with timeout:
+                    await proceed(call)
+        except BaseException as error:
+            guard.cancel()
+            if is_overtime(error):
+                raise self._overtime(call).with_traceback(error.__traceback__) from None
+            if isinstance(error, TimeoutError) and timeout.expired():
+                raise self._overtime(call) from error.__cause__
+            raise
+        finally:
+            call.watch = None
+
+    def _guard(self, kind: type[TimeLimit], call: Call) -> TimeLimit:
+        guard = kind(self._seconds, partial(self._abandon, call))
+        call.watch, call.delivery.allowed_seconds = guard.watch, self._seconds * call.progress.size
+        return guard
+
+    def _overtime(self, call: Call, detail: str = "") -> TimeLimitExceeded:
+        return TimeLimitExceeded(
+            f"{call.spec.cls.__name__} ran past its time_limit of {self._seconds:g} s.{detail}"
+        )
+
+    def _abandon(self, call: Call, guard: TimeLimit) -> None:
+        holder = call.delivery.holder
+        if holder is None or guard.thread_id == threading.main_thread().ident:
+            return
+        call.is_abandoned = True
+        error = self._overtime(call, f" It could not be interrupted, at:\n{guard.stack()}")
+        if hooks := self._failures.fail(call, error):
+            # The shared loop may be the very thing that is stuck.
+            asyncio.run(hooks) if isinstance(guard, TaskTimeLimit) else run_coroutine(hooks)
+        call.progress.stop(Snooze(0))
+        holder.abandon(call.delivery, guard.thread_id)

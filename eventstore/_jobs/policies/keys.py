@@ -1,0 +1,79 @@
+"""Ordering and deduplication: the keys that a job carries, worked out where it is queued."""
+
+import hashlib
+import inspect
+import os
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+import msgspec
+
+from eventstore._jobs.records import Header
+from eventstore._jobs.worker import BaseWorker, default_deduplication_key, is_ordered, signature_of
+from eventstore._support import json
+from eventstore._support.durations import milliseconds
+from eventstore.errors import InvalidArguments
+
+# The running job, if it has a deduplication key. What it queues is no duplicate of itself.
+lock_holder: ContextVar[str | None] = ContextVar("eventstore_lock_holder", default=None)
+
+
+def with_keys(
+    worker: type[BaseWorker], header: Header, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Header:
+    """Raises whatever the worker's own key methods raise."""
+    instance = worker()
+    order = _call(instance, "ordering_key", args, kwargs) if is_ordered(worker) else None
+    same = _call(instance, "deduplication_key", args, kwargs) if worker.deduplicate else None
+    ordering, duplicate = digest(worker, "ordering_key", order), digest(worker, "deduplication_key", same)
+    if ordering and worker.previous_names:
+        aliases = tuple(digest(worker, "ordering_key", order, name) for name in worker.previous_names)
+        header = msgspec.structs.replace(header, aliases=aliases)
+    if duplicate is None:
+        return msgspec.structs.replace(header, ordering_key=ordering)
+    # Running once more is `until_executing` plus a line: the duplicate is let in, and waits its turn.
+    rerun, lifetime = worker.rerun_if_deduplicated, worker.deduplicate_for
+    return msgspec.structs.replace(
+        header,
+        ordering_key=ordering or (duplicate if rerun else None),
+        deduplication_key=duplicate,
+        arguments_digest=None if (arguments := _arguments(worker, args, kwargs)) == duplicate else arguments,
+        queued_by=lock_holder.get(),
+        locks_until_executed=worker.deduplicate == "until_executed" and not rerun,
+        lock_ms=0 if lifetime is None else milliseconds(lifetime, "deduplicate_for"),
+    )
+
+
+def _arguments(worker: type[BaseWorker], args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | None:
+    try:
+        return digest(worker, "deduplication_key", default_deduplication_key(worker, args, kwargs))
+    except InvalidArguments:  # Only a Dramatiq encoder can carry them, so they are taken to differ.
+        return os.urandom(16).hex()
+
+
+def _call(instance: BaseWorker, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> object:
+    worker, function = type(instance), getattr(instance, method)
+    if len(args) + len(kwargs) < len(signature_of(worker).parameters):
+        try:
+            inspect.signature(function).bind(*args, **kwargs)
+        except TypeError:
+            # It asks for an argument that the caller left to the handler's default.
+            call = signature_of(worker).bind(*args, **kwargs)
+            call.apply_defaults()
+            args, kwargs = call.args, call.kwargs
+    return function(*args, **kwargs)
+
+
+def digest(worker: type[BaseWorker], method: str, key: object, name: str | None = None) -> str | None:
+    if key is None:
+        return None
+    try:
+        plain = json.round_trip(key, convert=True)[1]
+    except json.NotJson as error:
+        raise InvalidArguments(f"{worker.__name__}.{method}: {error.at('its result')}") from None
+    # An id is one key whether it comes as 7 or as "7".
+    text = json.encode_sorted(
+        [name or worker.worker_name, method, str(plain) if type(plain) is int else plain]
+    )
+    return hashlib.blake2b(text, digest_size=16).hexdigest()

@@ -1,0 +1,152 @@
+"""A worker class as the rest of the library sees it: routed, and with what follows from its options."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, cast
+from weakref import WeakSet
+
+import msgspec
+
+from eventstore._events.cloud_event import as_published, definition_of, lineage_of_effects, read_known_event
+from eventstore._jobs.declared_events import refusal_of
+from eventstore._jobs.delivery import Arguments, Delivery, Unreadable
+from eventstore._jobs.job import Job
+from eventstore._jobs.other_systems import advice_on
+from eventstore._jobs.policies import keys, organization
+from eventstore._jobs.policies.limiter import Limiter
+from eventstore._jobs.records import EVENTS, MESSAGE, Header
+from eventstore._jobs.routing.router import Route
+from eventstore._jobs.worker import (
+    BaseWorker,
+    handler_name_of,
+    is_ordered,
+    kind_of,
+    script_naming,
+    signature_of,
+)
+from eventstore._support import json
+from eventstore._support.durations import seconds
+from eventstore._support.lineage import Lineage, current_lineage
+from eventstore._support.names import describe_failure
+from eventstore.errors import ConfigurationError, ExceedLimitError, InvalidArguments, InvalidEvent
+
+
+class WorkerSpec:
+    """For a worker that is queued with arguments."""
+
+    def __init__(self, cls: type[BaseWorker], route: Route, *, require_organization: bool) -> None:
+        self.cls = cls
+        self.name = cls.worker_name
+        self.names = (cls.worker_name, *cls.previous_names)
+        self.shard = route.shard
+        self.header = Header(route.queue, cls.worker_name, kind_of(cls), cls.version, cls.max_interruptions)
+        self.takes_events = kind_of(cls) == EVENTS
+        self.signature = signature_of(cls)
+        self.is_async = inspect.iscoroutinefunction(getattr(cls, handler_name_of(cls)))
+        self.has_keys = is_ordered(cls) or bool(cls.deduplicate)
+        self.time_limit = None if cls.time_limit is None else seconds(cls.time_limit, "time_limit")
+        self.limiter = Limiter.of(cls)
+        self.unchecked_script = script_naming(cls)
+        self._require_organization = require_organization
+
+    def require_known_name(self) -> None:
+        """A job under a name that no worker process has would be held until it died."""
+        if self.unchecked_script and (doubt := self.unchecked_script.doubt()):
+            name = self.cls.__name__
+            raise ConfigurationError(f"{name} cannot be queued: it {doubt} Or set its worker_name.")
+        self.unchecked_script = None
+
+    def check_organization(self, args: Sequence[Any]) -> None:
+        if self._require_organization:
+            organization.check_job(self.cls)
+
+    def mismatch(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | None:
+        try:
+            self.signature.bind(*args, **kwargs)
+        except TypeError as error:
+            names = self.signature.parameters
+            advice = advice_on(name for name in kwargs if name not in names)
+            handler = f"{self.cls.__name__}.{handler_name_of(self.cls)}({', '.join(names)})"
+            return f"{handler}: {error}{advice and f'.{advice}'}"
+        return None
+
+    def encode(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bytes:
+        parts = {}
+        for root, value in (("args", list(args)), ("kwargs", kwargs)):
+            try:
+                parts[root] = json.round_trip(value, convert=False)[1]
+            except json.NotJson as error:
+                kind = ExceedLimitError if isinstance(error, json.TooLarge) else InvalidArguments
+                raise kind(f"{self.cls.__name__}: {error.at(root)}") from None
+        return json.encode(Arguments(parts["args"], parts["kwargs"], current_lineage.get()))
+
+    def keyed(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Header:
+        """The header of a job with these arguments. Raises whatever the worker's key methods raise."""
+        return keys.with_keys(self.cls, self.header, args, kwargs) if self.has_keys else self.header
+
+    def read(self, delivery: Delivery, index: int) -> tuple[tuple[Any, ...], Lineage | None]:
+        """The handler's arguments, and what its effects inherit. Raises `Unreadable`."""
+        header, own = delivery.header, self.header
+        if header.version > own.version:
+            raise Unreadable(
+                f"The job has version {header.version}, and {self.cls.__name__} has {own.version}."
+            )
+        if header.kind != own.kind and header.kind != MESSAGE:
+            raise Unreadable(f"The job is for another kind of worker than {self.cls.__name__} now is.")
+        return self._read_arguments(delivery, index)
+
+    def obstacle(self, delivery: Delivery, index: int) -> str | None:
+        try:
+            self.read(delivery, index)
+        except Unreadable as error:
+            return str(error)
+        return None
+
+    def instance_for(self, job: Job) -> BaseWorker:
+        worker: Any = self.cls()
+        worker.job = job
+        if self.takes_events:
+            worker.event = job.args[0]
+        return cast(BaseWorker, worker)
+
+    def _read_arguments(self, delivery: Delivery, index: int) -> tuple[tuple[Any, ...], Lineage | None]:
+        if mismatch := self.mismatch(delivery.args, delivery.kwargs):
+            raise Unreadable(f"The arguments do not fit {mismatch.removesuffix('.')}.")
+        return delivery.args, delivery.lineage
+
+
+class SubscriberSpec(WorkerSpec):
+    """For a worker whose one argument is an event."""
+
+    @cached_property
+    def _fitting(self) -> WeakSet[type]:
+        return WeakSet()
+
+    def check_organization(self, args: Sequence[Any]) -> None:
+        if self._require_organization:
+            organization.check_event(as_published(args[0]))
+
+    def encode(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bytes:
+        if len(args) != 1 or kwargs:
+            raise InvalidEvent(f"{self.cls.__name__} is a Subscriber, so its one argument is an event.")
+        event = as_published(args[0])
+        if type(event) not in self._fitting and (refusal := refusal_of(self.cls, type(event))):
+            raise InvalidEvent(refusal)
+        self._fitting.add(type(event))
+        return event.to_json()
+
+    def keyed(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Header:
+        header, hidden = super().keyed(args, kwargs), definition_of(args[0]).hidden_fields
+        return msgspec.structs.replace(header, hidden_fields=hidden) if hidden else header
+
+    def _read_arguments(self, delivery: Delivery, index: int) -> tuple[tuple[Any, ...], Lineage | None]:
+        try:
+            event = read_known_event(delivery.args[index])
+        except InvalidEvent as error:
+            raise Unreadable(str(error)) from None
+        except Exception as error:  # From an upcast or a validator, whose text may quote the payload.
+            raise Unreadable(f"Reading the event raised {describe_failure(error)}.") from None
+        return (event,), lineage_of_effects(event)

@@ -1,0 +1,256 @@
+"""Calls to one Redis server. A lean pool, because redis-py's client costs more than the round trip."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeVar, cast
+
+import redis
+from hiredis import pack_command
+from redis.exceptions import NoScriptError
+
+from eventstore._redis.address import Address, parse_address
+from eventstore._redis.primary import Primary
+from eventstore._redis.scripts import script
+from eventstore._redis.sentinels import Place, reply_unless_refused
+from eventstore.errors import EventStoreError
+
+T = TypeVar("T")
+Argument = bytes | str | int | float
+Command = tuple[Argument, ...]
+# What must hold of a call behind Sentinel: nothing; that no replica had been promoted before it; or also
+# that every replica which could be promoted has it.
+Assurance = Literal["none", "primary", "durable"]
+
+REPLICA_WAIT_MS = 2_000
+# A failure this quick came from a stale connection, and leaves time for a second try.
+_QUICK_FAILURE = 0.4
+_FULL = "is full: it has reached maxmemory. Raise that, let workers catch up, or delete dead jobs"
+_MOVED = "has a new primary"
+_UNCONFIRMED = {
+    "switching": "is failing over, and no Sentinel has named the new primary yet",
+    "lagging": "took the write, but a replica that Sentinel could promote did not confirm it in time, so a "
+    "failover could lose it. Mend that replica, stop it, or give it replica-priority 0",
+}
+_MOST_MOVES = 3
+
+
+class RedisTrouble(EventStoreError):
+    """A call failed. `maybe_applied` is true when Redis may have carried it out."""
+
+    def __init__(self, message: str, *, maybe_applied: bool = False) -> None:
+        super().__init__(message)
+        self.maybe_applied = maybe_applied
+
+
+class _Full(RedisTrouble):
+    """Redis refused a write for want of memory."""
+
+
+class _Moved(RedisTrouble):
+    """The call went to a server that is no longer the primary. The next will go to the new one."""
+
+
+class Connection:
+    def __init__(self, find_address: Callable[[], Address], namespace: str) -> None:
+        self.prefix = f"{namespace}:".encode()
+        self.last_failure: tuple[float, str] = (0.0, "")
+        self.connections_made = 0
+        self._find_address = find_address
+        self._label = "Redis"
+        self._primary: Primary | None = None
+        self._idle: list[Any] = []
+        self._sent_scripts: set[str] = set()
+        self._pid = os.getpid()
+
+    @classmethod
+    def to_url(cls, find_url: Callable[[], str], namespace: str) -> "Connection":
+        known: dict[str, Address] = {}
+
+        def find_address() -> Address:
+            url = find_url()
+            return known.get(url) or known.setdefault(url, parse_address(url))
+
+        return cls(find_address, namespace)
+
+    @property
+    def label(self) -> str:
+        return self._find_address().label
+
+    @property
+    def primary(self) -> Primary | None:
+        """None unless the URL names Sentinels."""
+        return self._find_address().primary
+
+    def key(self, name: str) -> bytes:
+        return self.prefix + name.encode()
+
+    def run(self, name: str, *arguments: Argument, repeatable: bool = True) -> Any:
+        """Runs a Lua script. A `repeatable` one is sent again after a stale connection or a failover."""
+        return self.run_then(name, arguments, (), repeatable=repeatable)[0]
+
+    def run_then(
+        self,
+        name: str,
+        arguments: Sequence[Argument],
+        after: Sequence[Command],
+        *,
+        repeatable: bool = True,
+        assurance: Assurance = "primary",
+    ) -> list[Any]:
+        """Runs a script and more commands in one round trip, on one connection."""
+        earlier_failure = self.last_failure
+        while True:
+            try:
+                if repeatable:
+                    return with_second_try(self._evaluate, name, arguments, after, assurance)
+                return self._evaluate(name, arguments, after, assurance)
+            except _Full as full:
+                # The event log gives way to jobs.
+                if full.maybe_applied or name == "log_shed" or not self.run("log_shed"):
+                    raise
+                self.last_failure = earlier_failure
+
+    def command(self, *command: Argument) -> Any:
+        return self.send([command])[0]
+
+    def send(
+        self,
+        commands: Sequence[Command],
+        *,
+        repeatable: bool = True,
+        blocks_for: float = 0,
+        assurance: Assurance = "none",
+    ) -> list[Any]:
+        if repeatable:
+            return with_second_try(self._exchange, commands, blocks_for, assurance)
+        return self._exchange(commands, blocks_for, assurance)
+
+    def close(self) -> None:
+        idle, self._idle = self._idle, []
+        for socket in idle:
+            socket.disconnect()
+        if self._primary:
+            self._primary.close()
+
+    def _evaluate(
+        self, name: str, arguments: Sequence[Argument], after: Sequence[Command], assurance: Assurance
+    ) -> list[Any]:
+        source, sha = script(name)
+        if name in self._sent_scripts:
+            try:
+                return self._exchange([(b"EVALSHA", sha, 1, self.prefix, *arguments), *after], 0, assurance)
+            except NoScriptError:
+                pass
+        replies = self._exchange([(b"EVAL", source, 1, self.prefix, *arguments), *after], 0, assurance)
+        self._sent_scripts.add(name)
+        return replies
+
+    def _exchange(self, commands: Sequence[Command], blocks_for: float, assurance: Assurance) -> list[Any]:
+        packed = [b"".join(map(pack_command, commands))]  # type: ignore[arg-type]
+        socket = self._socket()
+        patience = {"timeout": blocks_for + (socket.socket_timeout or 0)} if blocks_for else {}
+        checks = self._primary.checks() if self._primary and assurance != "none" else None
+        if checks:
+            packed[0] += b"".join(map(pack_command, checks))  # type: ignore[arg-type]
+        replies = []
+        try:
+            socket.send_packed_command(packed, check_health=False)
+            for _ in commands:
+                replies.append(socket.read_response(**patience))
+            answers = checks and [reply_unless_refused(socket) for _ in checks]
+        except BaseException as error:
+            socket.disconnect()
+            if isinstance(error, NoScriptError) or not isinstance(error, redis.RedisError | OSError):
+                raise
+            if isinstance(error, redis.OutOfMemoryError) or "-OOM " in str(error):  # As Redis 6.2 words it.
+                raise self._trouble(_FULL, maybe_applied=bool(replies), kind=_Full) from None
+            if isinstance(error, redis.ResponseError | redis.BusyLoadingError):
+                raise self._failure(socket, f"refused the call: {error}", bool(replies)) from None
+            raise self._failure(socket, f"did not answer: {error}", True) from None
+        self._idle.append(socket)
+        if answers:
+            self._confirm(socket, answers, durable=assurance == "durable")
+        return replies
+
+    def _confirm(self, socket: Any, answers: Sequence[Any], *, durable: bool) -> None:
+        assert self._primary
+        confirmed, *sections = answers
+        verdict = self._primary.judge(
+            _place(socket),
+            confirmed or 0,
+            b"".join(filter(None, sections)),
+            durable=durable,
+            patience=socket.socket_connect_timeout + socket.socket_timeout,
+        )
+        if verdict == "moved":
+            raise _Moved(f"{self._label} {_MOVED}.", maybe_applied=True)
+        if verdict != "safe":
+            raise self._trouble(_UNCONFIRMED[verdict], maybe_applied=True)
+
+    def _socket(self) -> Any:
+        if self._pid != os.getpid():
+            self._pid, self._idle = os.getpid(), []
+        while True:
+            try:
+                socket = self._idle.pop()
+            except IndexError:
+                break
+            # Finding out now that the server has gone spares the caller an unknown outcome.
+            try:
+                moved = self._primary and self._primary.place != _place(socket)
+                if not (moved or socket.can_read()):
+                    return socket
+            except (redis.RedisError, OSError):
+                pass
+            socket.disconnect()
+        address = self._find_address()
+        self._label, self._primary = f"Redis at {address.label}", address.primary
+        try:
+            place = (primary.place or primary.find())._asdict() if (primary := address.primary) else {}
+        except redis.ConnectionError as error:
+            raise self._trouble(f"cannot be reached: {error}") from None
+        socket = cast(Any, address.new_connection(**place))
+        try:
+            socket.connect()
+        except (redis.RedisError, OSError) as error:
+            raise self._failure(socket, f"cannot be reached: {error}", False) from None
+        self.connections_made += 1
+        return socket
+
+    def _failure(self, socket: Any, what: str, maybe_applied: bool) -> RedisTrouble:
+        if self._primary and self._primary.find() != _place(socket):
+            return _Moved(f"{self._label} {_MOVED}.", maybe_applied=maybe_applied)
+        return self._trouble(what, maybe_applied=maybe_applied)
+
+    def _trouble(
+        self, what: str, *, maybe_applied: bool = False, kind: type[RedisTrouble] = RedisTrouble
+    ) -> RedisTrouble:
+        # The other connections lead to the same server, which may no longer be the primary.
+        self.close()
+        # An unknown command is echoed with its arguments.
+        message = f"{self._label} {what.partition(', with args beginning')[0].rstrip('.')}."
+        self.last_failure = (time.monotonic(), message)
+        return kind(message, maybe_applied=maybe_applied)
+
+
+def _place(socket: Any) -> Place:
+    return Place(socket.host, socket.port)
+
+
+def with_second_try(call: Callable[..., T], *arguments: object) -> T:
+    """Tries again once after a quick failure, and each time that there is a new primary."""
+    started, failures, moves, maybe_applied = time.monotonic(), 0, 0, False
+    while True:
+        try:
+            return call(*arguments)
+        except RedisTrouble as trouble:
+            maybe_applied = trouble.maybe_applied = maybe_applied or trouble.maybe_applied
+            if isinstance(trouble, _Moved):
+                moves += 1
+                if moves > _MOST_MOVES:
+                    raise
+            else:
+                failures += 1
+                if failures > 1 or time.monotonic() - started > _QUICK_FAILURE:
+                    raise

@@ -1,0 +1,207 @@
+"""The Redis engine at work in one process: a fetcher for each shard, and the threads that support them."""
+
+from __future__ import annotations
+
+import logging
+import os
+import random
+import socket
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+
+from eventstore._config.settings import Settings
+from eventstore._jobs.engine import Consumer, JobCounts, ProcessOptions, Runtime
+from eventstore._jobs.spec import WorkerSpec
+from eventstore._publishing.calls import cron_workers
+from eventstore._redis.connection import Connection
+from eventstore._redis.cron import keep_firing
+from eventstore._redis.dead_set import DeadSet
+from eventstore._redis.fetcher import Fetcher
+from eventstore._redis.held_jobs import HeldJobs
+from eventstore._redis.lease import Lease
+from eventstore._redis.limiter_rules import LimiterRules
+from eventstore._redis.maintainer import Maintainer
+from eventstore._redis.stuck_jobs import StuckJobs
+from eventstore._redis.work_queue import WorkQueue
+from eventstore.errors import EventStoreError
+
+logger = logging.getLogger("eventstore.worker")
+
+_LAST_REPORT_SECONDS = 2.0
+_FIRST_LIMITS_SECONDS = 2.0
+_DEATHS_EVERY = 1.0
+
+
+class RedisConsumer(Consumer):
+    def __init__(
+        self,
+        runtime: Runtime,
+        options: ProcessOptions,
+        connections: Mapping[str, Connection],
+        workers: Mapping[str, WorkerSpec],
+        settings: Settings,
+    ) -> None:
+        super().__init__(runtime, options)
+        self.work = WorkQueue(runtime.threads, options.max_tasks, options.max_jobs)
+        self.work.start_tasks = runtime.start_tasks
+        self.rules = LimiterRules(workers)
+        self.rules.refresh(patience=_FIRST_LIMITS_SECONDS)
+        replace_thread = partial(runtime.replace_thread, wait_at_shutdown=True)
+        self.stuck = StuckJobs(self.work, self.rules, replace_thread, options.stuck_after)
+        self._connections = connections
+        self._workers = workers
+        self._ranks: dict[str, tuple[int, int]] = {}
+        self._stopping = threading.Event()
+        self._joining = threading.Lock()
+        self._finished = threading.Event()
+        # Every queue is served on every shard, so a worker that moves leaves no job behind.
+        self._fetchers = [
+            Fetcher(Lease(each, options.lease_id), self, HeldJobs(each, runtime, settings.hold_for_ms))
+            for each in connections.values()
+        ]
+        self._maintainers = [Maintainer(each, self.work, settings.max_dead_jobs) for each in self._fetchers]
+        runtime.take_jobs_from(self.work, self.step)
+
+    def counts(self) -> JobCounts:
+        return JobCounts(self.work.started, self.work.running(), self.work.unfinished_tasks)
+
+    def suspects_waited(self) -> float:
+        return time.monotonic() - min(fetcher.suspects_since for fetcher in self._fetchers)
+
+    def limit_jobs(self, most: int | None) -> None:
+        self.work.max_jobs = most
+
+    def step(self, queue: str, timeout: float) -> None:
+        """The runtime gives each queue a thread. The first fetches for them all, and the others rest."""
+        fetcher = self._fetchers[0]
+        if queue not in fetcher.queues:
+            self._join(queue)
+        if self._stopping.is_set():
+            time.sleep(0.02)
+        elif queue == fetcher.queues[0]:
+            fetcher.step()
+        else:
+            self._stopping.wait(timeout)
+
+    def stop_fetching(self) -> None:
+        if self._stopping.is_set():
+            return
+        self._stopping.set()
+        self.work.close()
+        for fetcher in self._fetchers:
+            fetcher.hand_back()
+        self._nudge()
+
+    def finish(self) -> bool:
+        if self._finished.is_set():
+            return True
+        self._finished.set()
+        self.stop_fetching()
+        for maintainer, fetcher in zip(self._maintainers, self._fetchers, strict=True):
+            maintainer.stop()
+            fetcher.checkpoint()
+        # Those that answer go first, as one that does not may use up the time.
+        fetchers = sorted(self._fetchers, key=lambda fetcher: not fetcher.connected)
+        deadline = time.monotonic() + _LAST_REPORT_SECONDS
+        reported = [self._report_last(fetcher, deadline) for fetcher in fetchers]
+        return all(reported)
+
+    def _report_last(self, fetcher: Fetcher, deadline: float) -> bool:
+        while True:
+            try:
+                # Outcomes matter more than counts.
+                fetcher.exchange()
+                fetcher.meter.flush(sample=False)
+                fetcher.close()
+                return True
+            except EventStoreError as trouble:
+                if time.monotonic() > deadline:
+                    logger.error("%s The jobs that this process holds will run again elsewhere.", trouble)
+                    return False
+                time.sleep(0.1)
+
+    def _join(self, queue: str) -> None:
+        with self._joining:
+            self._ranks[queue] = self.runtime.rank(queue)
+            for fetcher in self._fetchers:
+                fetcher.queues += (queue,)
+            if len(self._ranks) == 1:
+                self._start_threads()
+        self._nudge()
+
+    def _start_threads(self) -> None:
+        for maintainer in self._maintainers:
+            maintainer.start()
+        for fetcher in self._fetchers:
+            _start(
+                "held",
+                fetcher.held_jobs.keep_looking,
+                lambda: self._fetchers[0].queues,
+                self._stopping,
+                self._nudge,
+            )
+        for fetcher in self._fetchers[1:]:
+            _start("shard", self._fetch_from, fetcher)
+        for shard, connection in self._connections.items():
+            _start("deaths", self._report_deaths, connection)
+            if workers := [spec for spec in cron_workers(self._workers) if spec.shard == shard]:
+                _start("cron", keep_firing, connection, workers, self._stopping)
+        _start("stuck", self.stuck.keep_watching, self._finished)
+        _start("limits", self.rules.keep_fresh, self._stopping, self._nudge)
+
+    def _report_deaths(self, connection: Connection) -> None:
+        while not self._stopping.wait(_DEATHS_EVERY):
+            try:
+                for job, failure in DeadSet(connection).unreported():
+                    self.runtime.report_death(job, failure)
+            except EventStoreError:
+                pass  # The fetcher reports it.
+            except Exception:
+                logger.exception("Reporting dead jobs failed, and will be tried again.")
+
+    def _fetch_from(self, fetcher: Fetcher) -> None:
+        while not self._stopping.is_set():
+            try:
+                fetcher.step()
+            except Exception:
+                logger.exception("Fetching failed, and will be tried again.")
+                self._stopping.wait(1)
+
+    def _nudge(self) -> None:
+        def nudge(lease: Lease) -> None:
+            # The wait ends by itself within a second, so a failure here costs only that.
+            with suppress(EventStoreError):
+                lease.nudge()
+
+        for fetcher in self._fetchers:
+            if fetcher.blocked:
+                _start("nudge", nudge, fetcher.lease)
+
+    # What the fetcher asks of its host.
+
+    def describe(self) -> Mapping[str, object]:
+        return {
+            "host": socket.gethostname(),
+            "pid": os.getpid(),
+            "threads": self.runtime.threads,
+            "queues": sorted(self.runtime.queues()),
+            **({"stuck": msgspec.to_builtins(self.stuck.described)} if self.stuck.described else {}),
+        }
+
+    def in_turn(self, queues: Sequence[str]) -> Sequence[str]:
+        """A random order, in which a queue comes first in proportion to its weight."""
+
+        def place(queue: str) -> tuple[int, float]:
+            priority, weight = self._ranks[queue]
+            return priority, random.expovariate(weight)
+
+        return sorted(queues, key=place)
+
+
+def _start(name: str, target: Callable[..., None], *arguments: object) -> None:
+    threading.Thread(target=target, args=arguments, name=f"eventstore-{name}", daemon=True).start()

@@ -1,0 +1,51 @@
+"""Cron: every worker process watches the clock, and Redis lets one of them queue each tick."""
+
+import logging
+import threading
+from collections.abc import Sequence
+
+from eventstore._jobs.plans import planned
+from eventstore._jobs.spec import WorkerSpec
+from eventstore._publishing.calls import tick_entry
+from eventstore._redis.connection import Connection
+from eventstore._redis.enqueue import enqueue
+from eventstore.errors import EventStoreError
+
+logger = logging.getLogger("eventstore.worker")
+
+# Redis's clock decides, so it is read again at least this often.
+_LONGEST_WAIT = 1.0
+
+
+def fire_due_ticks(connection: Connection, workers: Sequence[WorkerSpec]) -> float:
+    """Queues one job for each worker that has a tick since its last. Returns the seconds until the next."""
+    from eventstore._jobs.policies.schedule import Schedule
+
+    schedules = {worker: Schedule(worker.cls) for worker in workers}
+    watched = (part for worker, schedule in schedules.items() for part in (worker.name, str(schedule)))
+    now, *marks = connection.run("cron_marks", *watched)
+    jobs, wait = [], float("inf")
+    for (worker, schedule), mark in zip(schedules.items(), marks, strict=True):
+        tick = schedule.tick_after(mark)
+        if tick is not None and tick <= now:
+            try:
+                jobs.append(tick_entry(worker, tick))
+            except Exception:
+                logger.exception("The keys of %s cannot be worked out, so its tick waits.", worker.name)
+            tick = schedule.tick_after(now)
+        if tick is not None:
+            wait = min(wait, (tick - now) / 1000)
+    if jobs:
+        enqueue(connection, planned(jobs).entries)
+    return wait
+
+
+def keep_firing(connection: Connection, workers: Sequence[WorkerSpec], stopping: threading.Event) -> None:
+    wait, failing = 0.0, False
+    while not stopping.wait(wait):
+        try:
+            wait, failing = min(fire_due_ticks(connection, workers), _LONGEST_WAIT), False
+        except EventStoreError as trouble:
+            if not failing:
+                logger.error("Cron is waiting for Redis. %s", trouble)
+            wait, failing = _LONGEST_WAIT, True

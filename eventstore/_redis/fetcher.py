@@ -1,0 +1,313 @@
+"""A process's conversation with one Redis: which jobs it holds, and what it has yet to report."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from eventstore._jobs.delivery import Delivery
+from eventstore._jobs.engine import ProcessOptions, Runtime
+from eventstore._jobs.outcomes import DONE, Defer, Interrupt, Outcome, shares_of
+from eventstore._jobs.records import EVENTS
+from eventstore._redis.held_jobs import HeldJobs
+from eventstore._redis.lease import MAX_IDS_PER_CALL, Fetched, Lease, LeaseLost
+from eventstore._redis.limiter_rules import LimiterRules
+from eventstore._redis.stuck_jobs import StuckJobs
+from eventstore._redis.tally import Tally
+from eventstore._redis.work_queue import WorkQueue
+from eventstore.errors import EventStoreError
+
+logger = logging.getLogger("eventstore.worker")
+
+# An ack waits this long for a fetch to ride on.
+_ACK_DELAY = 0.005
+# A wait ends by itself this often, in case the process that took a wake-up token died with it.
+_POLL = 1.0
+_SUSPECT_POLL = 0.1
+NEVER = float("inf")
+
+
+class _Nack(NamedTuple):
+    id: str
+    holding: Delivery | Outcome
+    outcome: Outcome
+    still_runs: bool = False
+
+
+def _stop(delivery: Delivery) -> bool:
+    checkpoint = delivery.checkpoint
+    return checkpoint is not None and checkpoint()
+
+
+class Host(Protocol):
+    runtime: Runtime
+    options: ProcessOptions
+    work: WorkQueue
+    rules: LimiterRules
+    stuck: StuckJobs
+
+    def describe(self) -> Mapping[str, object]: ...
+
+    def in_turn(self, queues: Sequence[str]) -> Sequence[str]: ...
+
+
+class Fetcher:
+    def __init__(self, lease: Lease, host: Host, held_jobs: HeldJobs) -> None:
+        self.held_jobs = held_jobs
+        self.lease = lease
+        self.meter = Tally(lease.connection)
+        self.queues: tuple[str, ...] = ()
+        self.connected = False
+        self.blocked = False
+        self.report_at = NEVER
+        self.promote_at = NEVER
+        self.deadline_moved = threading.Event()
+        self._host = host
+        self._work = host.work
+        self._room = threading.Event()
+        self._work.room_listeners.append(self._room)
+        # A job stays here until Redis confirms its end. An entry below counts only while it does.
+        self._leased: dict[str, Delivery | Outcome] = {}
+        self._done: list[tuple[str, Delivery]] = []
+        self._nacks: list[_Nack] = []
+        self._returning: list[tuple[str, Delivery]] = []
+        self._withheld: dict[Delivery, bool] = {}  # Jobs whose threads are stuck.
+        self._rules: Mapping[str, object] = {}
+        self._stuck = host.stuck.described
+        self._talking = threading.RLock()
+        self._closed = False
+        self._ran_dry = False
+        self.suspects_since = NEVER
+        self._failures = 0
+        self._connections_seen = 0
+
+    def step(self) -> None:
+        """One turn of the fetching thread, of at most about a second."""
+        self._room.clear()
+        if not self._wanted():
+            self._room.wait(_POLL)
+            return
+        try:
+            if self._ran_dry and self._host.options.role == "suspects":
+                self._room.wait(_SUSPECT_POLL)
+            elif self._ran_dry and self.connected and not self._awaits_suspect():
+                self._wait_for_work()
+            # Even with no room left: the fetch passes the wake-up token on to another process.
+            self._ran_dry = self.exchange()
+        except EventStoreError as trouble:
+            self.note_trouble(trouble)
+            time.sleep(min(0.025 * 2 ** min(self._failures, 5), 0.5))
+
+    def exchange(self) -> bool:
+        """Reports what has finished, and takes what there is room for. Returns whether Redis ran dry."""
+        with self._talking:
+            if self._closed:
+                return True
+            self.report_at = NEVER
+            # Before the outcomes are gathered, so that a process that calls itself idle reports them all.
+            want, role = self._wanted(), self._host.options.role
+            idle = role != "ordinary" and not self._work.unfinished_tasks
+            try:
+                reconnected = self._connections_seen != self.lease.connection.connections_made
+                if not self.connected or reconnected or self._lease_is_outdated():
+                    self._reconcile()
+                self._report_exceptions()
+                done = self._done[:MAX_IDS_PER_CALL]
+                ids = self._still_leased(done)
+                queues, asked_at = self._host.in_turn(self.queues), time.monotonic()
+                fetched = self.lease.fetch(
+                    queues,
+                    want,
+                    idle=idle,
+                    only_suspects=role == "suspects",
+                    done=ids,
+                    timings=[(id, job.microseconds) for id, job in done if job.header.kind == EVENTS],
+                    offers=self.held_jobs.offers(want),
+                )
+            except BaseException:
+                self.connected = False
+                self._report_soon()
+                raise
+            del self._done[: len(done)]
+            for id in ids:
+                del self._leased[id]
+            self.held_jobs.used(fetched.offers_used)
+            self._receive(fetched, asked_at)
+            if self._has_news:
+                self._report_soon()
+        if self._failures:
+            self._failures = 0
+            logger.warning("Redis answers again.")
+        return len(fetched.jobs) < want and not any(fetched.offers_used.values())
+
+    def close(self) -> None:
+        """The last exchange. Any later one would open the lease again.
+
+        While a handler runs, the lease stays, for the supervisor to end once this process has gone, or to
+        expire. Otherwise its job could start elsewhere, beside it.
+        """
+        with self._talking:
+            release = not (self._work.unfinished_tasks or self._withheld)
+            self.exchange()
+            while self._has_news:
+                self.exchange()
+            if release:
+                self.lease.release("interrupted")
+            else:
+                self.lease.leave()
+            self._closed = True
+
+    @property
+    def _has_news(self) -> bool:
+        return bool(self._done or self._nacks or self._returning)
+
+    def note_trouble(self, trouble: EventStoreError) -> None:
+        self._ran_dry = False
+        if isinstance(trouble, LeaseLost):
+            logger.warning("%s", trouble)
+            return
+        self._failures += 1
+        if self._failures % 100 == 1:
+            logger.error("%s Retrying until it works.", trouble)
+
+    def apply(self, delivery: Delivery) -> None:
+        # Noted before the slot is freed, so that a shutdown that sees no job running has every outcome.
+        if delivery.holder is None:
+            return
+        delivery.holder, outcome = None, delivery.outcome
+        if outcome is DONE:
+            delivery.microseconds = int((time.monotonic() - delivery.started_at) * 1e6)
+            self._done.append((delivery.id, delivery))
+        elif isinstance(outcome, Defer):
+            self._host.rules.rebuild()
+            self._returning.append((delivery.id, delivery))
+        else:
+            self._nacks.append(_Nack(delivery.id, delivery, outcome))
+        self._work.finish(delivery)
+        self._withheld.pop(delivery, None)
+        self._report_soon(at_once=self._holds_up_others(delivery))
+
+    def abandon(self, delivery: Delivery, thread_id: int) -> None:
+        self._host.runtime.replace_thread(thread_id, wait_at_shutdown=False)
+        self._host.options.on_stuck_thread()
+        if self._holds_up_others(delivery) or self._has_slot(delivery):
+            # The thread is still at work, so the job keeps its slot and its key until it ends or we do.
+            self._withheld[delivery] = True
+            self._work.finish(delivery)
+        else:
+            self.apply(delivery)
+
+    def hand_back(self, older_than: float = 0) -> None:
+        """Returns jobs that have waited here for that many seconds without starting."""
+        cutoff = time.monotonic() - older_than
+        for delivery in self._work.unfinished():
+            if delivery.holder is self and delivery.fetched_at <= cutoff and self._work.withdraw(delivery):
+                self._returning.append((delivery.id, delivery))
+                self._report_soon()
+
+    def checkpoint(self) -> None:
+        """Cuts each running group down to its unfinished events, before the process ends."""
+        stopped = (each for each in self._work.unfinished() if each.holder is self and _stop(each))
+        for delivery in [*self._withheld.copy(), *stopped]:
+            if delivery.holder is self:
+                delivery.holder = None
+                self._nacks.append(_Nack(delivery.id, delivery, delivery.outcome, still_runs=True))
+
+    def _wanted(self) -> int:
+        return 0 if self._awaits_suspect() and self._work.unfinished_tasks else self._work.room()
+
+    def _awaits_suspect(self) -> bool:
+        # A suspect needs an idle process. One whose jobs are all younger than the suspect's wait is
+        # likely to be idle soon, so it stops fetching; one with a long job carries on.
+        since = self.suspects_since
+        if self._host.options.role != "everything" or since == NEVER:
+            return False
+        return all(job.fetched_at > since for job in self._work.unfinished())
+
+    def _wait_for_work(self) -> None:
+        self.blocked = True
+        try:
+            self.lease.wait(self.queues, _POLL)
+        finally:
+            self.blocked = False
+
+    def _holds_up_others(self, delivery: Delivery) -> bool:
+        return delivery.header.ordering_key is not None or delivery.header.worker in self._rules
+
+    def _has_slot(self, delivery: Delivery) -> bool:
+        """Only Redis knows of a limit that an operator has set."""
+        connection = self.lease.connection
+        try:
+            return bool(connection.send([(b"HEXISTS", connection.key("slots"), delivery.id)])[0])
+        except EventStoreError:
+            return True
+
+    def _lease_is_outdated(self) -> bool:
+        return self._host.rules.current is not self._rules or self._host.stuck.described is not self._stuck
+
+    def _report_soon(self, *, at_once: bool = False) -> None:
+        if at_once or self.report_at == NEVER:
+            self.report_at = time.monotonic() + (0 if at_once else _ACK_DELAY)
+            self.deadline_moved.set()
+
+    def _still_leased(self, entries: Sequence[tuple[str, Delivery]]) -> list[str]:
+        return [id for id, delivery in entries if self._leased.get(id) is delivery]
+
+    def _reconcile(self) -> None:
+        """After any failure, a fetch may have worked unseen, or the lease may have been ended.
+
+        A new connection, even with no failure, may lead to a Redis that has lost its last writes.
+        """
+        self._connections_seen = self.lease.connection.connections_made
+        self._rules, self._stuck = self._host.rules.current, self._host.stuck.described
+        in_redis = self.lease.open(self._host.describe(), self._rules)
+        for id in self._leased.keys() - in_redis:
+            lost = self._leased.pop(id)
+            if isinstance(lost, Delivery):
+                self._work.withdraw(lost)
+        self.lease.hand_back(sorted(in_redis - self._leased.keys()))
+        self.meter.learn_clock()
+        self.connected = True
+
+    def _report_exceptions(self) -> None:
+        while self._nacks:
+            id, holding, outcome, still_runs = self._nacks[0]
+            if self._leased.get(id) is holding:
+                self.lease.nack(id, outcome, still_runs=still_runs)
+                if not (still_runs or isinstance(shares_of(outcome)[0].outcome, Interrupt)):
+                    del self._leased[id]
+            del self._nacks[0]
+        if returning := self._returning[:]:
+            ids = self._still_leased(returning)
+            self.lease.hand_back(ids)
+            for id in ids:
+                del self._leased[id]
+            del self._returning[: len(returning)]
+
+    def _receive(self, fetched: Fetched, asked_at: float) -> None:
+        now = time.monotonic()
+        deliveries = []
+        for job in fetched.jobs:
+            opened = self._leased[job[0]] = self._host.runtime.open(job)
+            if not isinstance(opened, Delivery):
+                self._nacks.append(_Nack(job[0], opened, opened))
+                continue
+            # Not from now: the reply may have lain unread while this process was frozen.
+            opened.holder, opened.fetched_at = self, asked_at
+            deliveries.append(opened)
+        if deliveries:
+            self._returning += [(refused.id, refused) for refused in self._work.admit(deliveries)]
+
+        had_suspects = self.suspects_since < NEVER
+        self.suspects_since = (
+            NEVER if fetched.suspect_wait_ms is None else now - fetched.suspect_wait_ms / 1e3
+        )
+        if had_suspects and fetched.suspect_wait_ms is None:
+            self._room.set()
+        promote_at = NEVER if fetched.next_due_ms is None else now + fetched.next_due_ms / 1e3
+        sooner, self.promote_at = promote_at < self.promote_at - 0.001, promote_at
+        if sooner:
+            self.deadline_moved.set()

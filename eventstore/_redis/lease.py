@@ -1,0 +1,167 @@
+"""A worker process's hold on jobs. Redis accepts a job's outcome only from the lease that holds it."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from eventstore._jobs.outcomes import (
+    Dead,
+    Hold,
+    Interrupt,
+    Outcome,
+    Retry,
+    Share,
+    Skip,
+    Snooze,
+    failure_of,
+    shares_of,
+)
+from eventstore._jobs.plans import new_id_stem
+from eventstore._jobs.records import StoredJob
+from eventstore._redis.connection import Argument, Connection, RedisTrouble
+from eventstore._redis.reading import event_ids, open_records
+from eventstore._support import json
+
+LIFETIME_MS = 8_000
+MAX_IDS_PER_CALL = 1_000
+
+_MOVES = {Retry: "retry", Snooze: "retry", Dead: "dead", Hold: "held", Interrupt: "keep", Skip: "skipped"}
+
+logger = logging.getLogger("eventstore.worker")
+job_logger = logging.getLogger("eventstore.job")
+
+
+class LeaseLost(RedisTrouble):
+    """Redis no longer knows this lease at this epoch."""
+
+
+# release.lua says what each means.
+Ending = Literal["interrupted", "crashed", "crowded", "expired"]
+
+
+class Fetched(NamedTuple):
+    next_due_ms: int | None
+    suspect_wait_ms: int | None
+    jobs: list[StoredJob]
+    offers_used: dict[str, int]
+
+
+class Lease:
+    def __init__(self, connection: Connection, id: str) -> None:
+        self.connection = connection
+        self.id = id
+        self._epoch = 0
+
+    def open(self, description: Mapping[str, object], rules: Mapping[str, object] | None = None) -> set[str]:
+        """Returns the ids that Redis has down as held."""
+        self._epoch += 1
+        pairs = [
+            part for worker, rule in (rules or {}).items() for part in (worker.encode(), json.encode(rule))
+        ]
+        held = self.connection.run(
+            "open_lease", self.id, self._epoch, LIFETIME_MS, json.encode(description), *pairs
+        )
+        return {id.decode() for id in held}
+
+    def fetch(
+        self,
+        queues: Sequence[str],
+        want: int,
+        *,
+        idle: bool = False,
+        only_suspects: bool = False,
+        done: Sequence[str] = (),
+        timings: Sequence[tuple[str, int]] = (),
+        offers: Mapping[str, Sequence[str]] | None = None,
+    ) -> Fetched:
+        suspects = 2 if only_suspects else int(idle)
+        arguments = (self.id, self._epoch, want, suspects, json.encode(queues), json.encode(done))
+        offered = json.encode(offers) if offers else b"{}"
+        reply = self.connection.run("fetch", *arguments, offered, json.encode(timings), repeatable=False)
+        if reply is None:
+            raise LeaseLost("This process's lease had expired, so its jobs may be running elsewhere.")
+        next_due, suspect_wait, ids, records, notices, used = reply
+        _log_detours(notices)
+        return Fetched(
+            next_due if next_due >= 0 else None,
+            suspect_wait if suspect_wait >= 0 else None,
+            open_records(self.connection, ids, records) if ids else [],
+            {used[index].decode(): used[index + 1] for index in range(0, len(used), 2)},
+        )
+
+    def wait(self, queues: Sequence[str], seconds: float) -> None:
+        """Blocks until there may be work, the earliest due time moves, or someone nudges."""
+        names = (f"nudge:{self.id}", *(f"wake:{queue}" for queue in queues), "alarm")
+        self.connection.send(
+            [(b"BLPOP", *map(self.connection.key, names), seconds)], repeatable=False, blocks_for=seconds
+        )
+
+    def nudge(self) -> None:
+        self.connection.run("nudge", self.id)
+
+    def nack(self, job_id: str, outcome: Outcome, *, still_runs: bool = False) -> bool:
+        """Applies any outcome but `Done` and `Defer`. False if the lease does not hold the job.
+
+        One that `still_runs`, on a thread that is stuck, takes effect only when the lease ends.
+        """
+        shares, plan, bodies = shares_of(outcome), [], list[bytes]()
+        ids = [job_id, *(f"{new_id_stem()}0" for _ in shares[1:])]
+        for id, share in zip(ids, shares, strict=True):
+            single, failure = share.outcome, failure_of(share.outcome)
+            if share.body:
+                bodies.append(share.body.stored)
+            plan.append(
+                (
+                    id,
+                    _MOVES[type(single)],
+                    single.delay_ms if isinstance(single, Retry | Snooze) else 0,
+                    failure.for_lua() if failure else False,
+                    len(bodies) if share.body else 0,
+                    bool(share.body and share.body.compressed),
+                    share.starts_afresh,
+                    still_runs and id == job_id and not isinstance(single, Interrupt),
+                    isinstance(single, Dead) and single.reported,
+                    (isinstance(single, Snooze) and single.keyed) or False,
+                )
+            )
+        arguments: tuple[Argument, ...] = (
+            self.id,
+            job_id,
+            json.encode(plan),
+            _split_for_log(ids, shares),
+            *bodies,
+        )
+        return bool(self.connection.run("nack", *arguments, repeatable=False))
+
+    def hand_back(self, job_ids: Sequence[str]) -> None:
+        for end in range(len(job_ids), 0, -MAX_IDS_PER_CALL):
+            _log_detours(
+                self.connection.run("hand_back", self.id, *job_ids[max(end - MAX_IDS_PER_CALL, 0) : end])
+            )
+
+    def leave(self) -> None:
+        self.connection.run("leave", self.id)
+
+    def release(self, why: Ending) -> None:
+        remaining = 1
+        while remaining:
+            remaining, returned, buried = self.connection.run("release", self.id, why)
+            if returned:
+                logger.warning("Returned %d jobs from the process %s (%s).", returned, self.id, why)
+            for job_id in buried:
+                logger.error("Job %s is dead: it was interrupted too many times.", job_id.decode())
+
+
+def _split_for_log(ids: Sequence[str], shares: Sequence[Share]) -> bytes:
+    """Which events each share of a grouped job takes on. The job's other events are done."""
+    members = {id: event_ids(each.body.unpack()) for id, each in zip(ids, shares, strict=True) if each.body}
+    return json.encode((ids[0], members)) if any(members.values()) else b""
+
+
+def _log_detours(notices: Sequence[Sequence[bytes]]) -> None:
+    for notice in notices:
+        job_id, worker, status, why = (part.decode(errors="replace") for part in notice)
+        fields = {"job_status": status, f"job_{status}_by": why, "worker": worker, "job_id": job_id}
+        job_logger.info(
+            "%s job %s: job_status=%s job_%s_by=%s", worker, job_id, status, status, why, extra=fields
+        )

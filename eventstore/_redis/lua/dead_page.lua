@@ -1,0 +1,42 @@
+-- Reads dead jobs, oldest first. The cursor is a time and an id, so it holds while jobs are removed.
+-- ARGV: the time to start after, the id within that time or "", the last time to include, how many;
+--   or "ids" and job ids
+-- Returns { { id, time of death, header, error } ... }.
+
+-- By bytes, as a sorted set orders its ties. Lua's own comparison follows the server's locale.
+local function follows(id, cursor)
+  for i = 1, #id do
+    local mine, theirs = string.byte(id, i), string.byte(cursor, i) or -1
+    if mine ~= theirs then return mine > theirs end
+  end
+  return false
+end
+
+local function rank_after(died, id)
+  local high = call("ZCOUNT", DEAD, "-inf", died)
+  local low = id == "" and high or call("ZCOUNT", DEAD, "-inf", "(" .. died)
+  while low < high do
+    local middle = math.floor((low + high) / 2)
+    if follows(call("ZRANGE", DEAD, middle, middle)[1], id) then high = middle else low = middle + 1 end
+  end
+  return low
+end
+
+local found = {}
+if ARGV[1] == "ids" then
+  for i = 2, #ARGV do
+    local died = call("ZSCORE", DEAD, ARGV[i])
+    if died then found[#found + 1] = ARGV[i]; found[#found + 1] = died end
+  end
+else
+  local first = rank_after(ARGV[1], ARGV[2])
+  local stop = math.min(first + ARGV[4], call("ZCOUNT", DEAD, "-inf", ARGV[3]))
+  if first < stop then found = call("ZRANGE", DEAD, first, stop - 1, "WITHSCORES") end
+end
+
+local page = {}
+for i = 1, #found, 2 do
+  local id = found[i]
+  page[#page + 1] = { id, tonumber(found[i + 1]), cjson.encode((load(id))), call("HGET", ERRORS, id) or "{}" }
+end
+return page

@@ -1,0 +1,130 @@
+-- Adds entries, all or none. Sending it again while any of their jobs exists adds nothing. Entries from the
+-- outbox are judged row by row: a row adds nothing if it has a receipt, and otherwise it gets one.
+-- ARGV: JSON of [the entries, the log's most bytes, its greatest age], then each entry's body, and if the log
+--   takes it, its header for the log and its events' ids.
+--   An entry is [where its body is in ARGV, its outbox row or "", its jobs, its events or false].
+--   A job is [id, header, delay, due time or 0, failure or false].
+--   The events are [their type, how many to count, whether to log their body].
+-- Returns { { the id of a job that was a duplicate, the id of the job that stands for it } ... }.
+local entries, max_bytes, max_age = unpack(cjson.decode(ARGV[1]))
+
+-- Lua has no rollback, so read every key first: one of the wrong type fails here, before any write.
+local ids, row_of, rows, checked, any_waits, any_large = {}, {}, {}, {}, false, false
+for _, entry in ipairs(entries) do
+  if entry[2] ~= "" and entry[2] ~= rows[#rows] then rows[#rows + 1] = entry[2] end
+  any_large = any_large or #ARGV[entry[1]] > INLINE_BYTES
+  for _, job in ipairs(entry[3]) do
+    ids[#ids + 1], row_of[#ids + 1] = job[1], entry[2]
+    local queue = job[2].q
+    if not checked[queue] and call("LLEN", QUEUE .. queue) == 0 then
+      call("LLEN", WAKE .. queue)
+      call("SCARD", QUEUES)
+    end
+    checked[queue] = true
+    if job[2].o then call("LLEN", LINE .. job[2].o); call("HLEN", IN_LINE) end
+    if job[2].d then call("HLEN", LOCKS) end
+    any_waits = any_waits or job[3] > 0 or job[4] > 0 or job[5]
+  end
+end
+if any_waits then
+  call("ZCARD", SCHEDULED); call("LLEN", ALARM)
+  call("ZCARD", DEAD); call("ZCARD", UNREPORTED); call("HLEN", ERRORS); call("HLEN", TRACEBACKS)
+end
+if any_large then call("HLEN", PAYLOADS); call("HLEN", REFS) end
+local sent_before = {}
+for _, key in ipairs(#rows > 0 and { RECEIPTS, RELAYED } or {}) do
+  for i, score in ipairs(call("ZMSCORE", key, unpack(rows))) do
+    if score then sent_before[rows[i]] = true end
+  end
+end
+for i, record in ipairs(#ids > 0 and call("HMGET", JOBS, unpack(ids)) or {}) do
+  if record then sent_before[row_of[i]] = true end
+end
+
+-- An allocating write comes first, so that a full Redis refuses the whole script.
+call("HSET", META, "format", FORMAT)
+
+local records, ready, payload_ids, duplicates = {}, {}, {}, {}
+
+-- Returns what goes in the job's record. `id` names the payload, if this is the first job to use it.
+local function store_body(id, header, number)
+  local body = ARGV[number]
+  if #body <= INLINE_BYTES then return body end
+  if not payload_ids[number] then
+    payload_ids[number] = id
+    call("HSET", PAYLOADS, id, body)
+  end
+  header.p = payload_ids[number]
+  call("HINCRBY", REFS, header.p, 1)
+  return ""
+end
+
+local function add(id, header, number, due, failure)
+  local body = store_body(id, header, number)
+  header.t = now
+  if failure then
+    header.unjudged = header.k == "events" or nil
+    note_failure(id, failure[1], failure[2])
+    bury(id, header)
+  elseif due > now then
+    header.r = due
+    if join_line(id, header) then schedule(id, due) end
+  elseif join_line(id, header) then
+    append(ready, header.q, id)
+  end
+  if header.d and not failure then
+    lock(id, header, due)
+    save(id, header, body) -- At once, since a later job of this call may be its duplicate.
+  else
+    records[#records + 1] = id
+    records[#records + 1] = cjson.encode(header) .. "\n" .. body
+  end
+end
+
+-- A renamed worker's job joins the line that its key already has under another of the worker's names.
+local function follow_rename(header)
+  for _, key in ipairs(header.aliases or {}) do
+    if call("EXISTS", LINE .. header.o) == 0 and call("EXISTS", LINE .. key) == 1 then header.o = key end
+  end
+  header.aliases = nil
+end
+
+-- Every process offers each cron tick, and the first moves the mark past it.
+local function claim_tick(header)
+  if tonumber(call("HGET", CRON, header.w) or 0) >= header.c then return false end
+  call("HSET", CRON, header.w, string.format("%.0f", math.max(now, header.c)))
+  return true
+end
+
+local function admit(id, header, number, due, failure)
+  follow_rename(header)
+  local owner, outdated
+  if not failure then owner, outdated = find_original(header) end
+  if not owner then return add(id, header, number, due, failure) end
+  duplicates[#duplicates + 1] = { id, owner }
+  if not outdated then return note(id, header, "deduplicated", owner) end
+  local body = store_body(id, header, number)
+  take_over(owner, outdated, header, due)
+  save(owner, header, body)
+  note(owner, header, "replaced", id)
+  note(id, header, "merged", owner)
+end
+
+for _, entry in ipairs(entries) do
+  local number, events = entry[1], entry[4]
+  if not sent_before[entry[2]] then
+    if events and events[2] > 0 then redis.pcall("HINCRBY", COUNTS, "published\t" .. events[1], events[2]) end
+    if events and max_bytes > 0 then
+      pcall(log_events, max_bytes, max_age, ARGV[number + 1], ARGV[number + 2], events[3] and ARGV[number] or "")
+    end
+    for _, job in ipairs(entry[3]) do
+      if not job[2].c or claim_tick(job[2]) then admit(job[1], job[2], number, math.max(now + job[3], job[4]), job[5]) end
+    end
+  end
+end
+if #records > 0 then call("HSET", JOBS, unpack(records)) end
+for queue, queued in pairs(ready) do push("RPUSH", queue, queued) end
+local receipts = {}
+for i, row in ipairs(rows) do receipts[2 * i - 1], receipts[2 * i] = now, row end
+if #rows > 0 then call("ZADD", RECEIPTS, unpack(receipts)) end
+return duplicates

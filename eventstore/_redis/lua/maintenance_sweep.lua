@@ -1,0 +1,33 @@
+-- Does a chore for a page of a queue, or of a parked list. The jobs that stay keep their order.
+-- ARGV: JSON of the chore, the queue, the gate or "", how many jobs have been passed over, the last of them
+-- Returns { how many have now been passed over, the last of them, how many were taken, 1 if there are more }.
+local chore, queue, gate = cjson.decode(ARGV[1]), ARGV[2], ARGV[3] ~= "" and ARGV[3]
+local list = gate and parked_key(queue, gate) or QUEUE .. queue
+local offset, anchor = tonumber(ARGV[4]), ARGV[5]
+local GONE = ""
+allow_when_full()
+
+-- Workers take from the head and hand back to it, so the list shifts between calls.
+if offset > 0 and call("LINDEX", list, offset - 1) ~= anchor then
+  offset = (call("LPOS", list, anchor, "MAXLEN", offset + 10000) or -1) + 1
+end
+
+local length, ids = call("LLEN", list), call("LRANGE", list, offset, offset + PAGE - 1)
+local taken = {}
+for i, record in ipairs(#ids > 0 and call("HMGET", JOBS, unpack(ids)) or {}) do
+  if record and is_chosen(chore.choice, (read_header(record))) then
+    call("LSET", list, offset + i - 1, GONE)
+    taken[#taken + 1] = { ids[i], record }
+  else
+    anchor = ids[i]
+  end
+end
+
+if #taken > 0 then
+  -- LREM walks from an end until it has its count: so one for the page, from the nearer end.
+  call("LREM", list, offset * 2 < length and #taken or -#taken, GONE)
+  for _, job in ipairs(taken) do dispose(chore, job[1], job[2], gate and "parked" or "ready", gate) end
+end
+if gate and call("EXISTS", list) == 0 then call("SREM", GATES .. queue, gate) end
+tidy(queue)
+return { offset + #ids - #taken, anchor, #taken, offset + #ids < length and 1 or 0 }

@@ -1,0 +1,55 @@
+-- Heads every script but enqueue_ready.lua. KEYS[1] is "<namespace>:". docs/storage.md describes format 1 in full.
+local FORMAT = 1
+local ns = KEYS[1]
+local call = redis.call
+
+local META = ns .. "meta"             -- hash: format, and clock_offset in tests
+local JOBS = ns .. "jobs"             -- hash: job id -> header, a newline, and the body if it is small
+local PAYLOADS = ns .. "payloads"     -- hash: payload id -> a body that is large or much shared, stored once
+local REFS = ns .. "refs"             -- hash: payload id -> how many jobs use it
+local ERRORS = ns .. "errors"         -- hash: job id -> its last error
+local TRACEBACKS = ns .. "tracebacks" -- hash: job id -> that error's traceback
+local QUEUES = ns .. "queues"         -- set: the queues that have ready or parked jobs, or suspects
+local QUEUE = ns .. "queue:"          -- list per queue: ready job ids, oldest first
+local SUSPECTS = ns .. "suspects:"    -- sorted set per queue: jobs to run alone, by time of the crash
+local WAKE = ns .. "wake:"            -- list per queue: one token, which wakes one idle worker
+local SCHEDULED = ns .. "scheduled"   -- sorted set: delayed jobs and retries, by due time
+local ALARM = ns .. "alarm"           -- list: one token, when the earliest due time has moved
+local DEAD = ns .. "dead"             -- sorted set: dead jobs, by time of death
+local UNREPORTED = ns .. "unreported" -- sorted set: dead jobs whose hooks have yet to run, by when to try
+local COUNTS = ns .. "counts"         -- hash: running totals, for the metrics
+local LEASES = ns .. "leases"         -- sorted set: worker processes, by expiry
+local LEASE = ns .. "lease:"          -- set per process: the job ids that it holds
+local EPOCHS = ns .. "epochs"         -- hash: lease id -> a number that rises at each reconnection
+local PROCESSES = ns .. "processes"   -- hash: lease id -> host, pid and queues
+local NUDGE = ns .. "nudge:"          -- list per process: a token that ends its blocking wait
+local GATES = ns .. "gates:"          -- set per queue: the workers that have jobs parked there
+local PARKED = ns .. "parked:"        -- list per queue and worker: jobs that wait at the worker's gate
+local HOLDERS = ns .. "holders:"      -- set per worker: the jobs that are through its gate
+local SLOTS = ns .. "slots"           -- hash: job id -> the worker whose gate it is through
+local STARTS = ns .. "starts:"        -- sorted set per worker: recent starts, for its rate limit
+local RULES = ns .. "rules:"          -- hash per process: worker -> its limits, as that process sees them
+local SWITCHES = ns .. "switches"     -- hash: "state:", "limit:" or "rate:" and a worker -> what was set
+local LINE = ns .. "line:"            -- list per ordering key: job ids, of which only the first may run
+local IN_LINE = ns .. "in_line"       -- hash: worker -> how many of its jobs are behind another
+local LOCKS = ns .. "locks"           -- hash: deduplication key -> expiry and job id
+local HOLDING = ns .. "holding"       -- set: the workers that have held jobs
+local HELD = ns .. "held:"            -- sorted set per worker: jobs that a process could not read, by time
+local CRON = ns .. "cron"             -- hash: worker -> the time up to which its ticks have fired
+local RECEIPTS = ns .. "receipts"     -- sorted set: outbox rows whose jobs were queued here, by time
+local RELAYED = ns .. "relayed"       -- sorted set: the same, for a moment after the rows are deleted
+
+local meta = call("HMGET", META, "format", "clock_offset")
+if meta[1] and tonumber(meta[1]) > FORMAT then
+  return redis.error_reply("ERR this namespace holds format " .. meta[1] .. ": upgrade eventstore")
+end
+
+-- The one clock, in milliseconds.
+local time = call("TIME")
+local now = time[1] * 1000 + math.floor(time[2] / 1000) + tonumber(meta[2] or 0)
+
+-- At maxmemory, Redis refuses a script only if its first write allocates. Every script that moves
+-- work along calls this first, so that a full Redis can still drain.
+local function allow_when_full()
+  call("DEL", ns .. "nothing")
+end

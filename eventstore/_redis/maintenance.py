@@ -1,0 +1,92 @@
+"""Removing and moving jobs on a live server. Each function works as it is iterated, a page at a time."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import msgspec
+
+from eventstore._redis.backlog import STATE_OF_PLACE, Choice, State
+from eventstore._redis.connection import REPLICA_WAIT_MS, Connection, RedisTrouble
+
+Steps = Iterator[Counter[State]]
+
+
+def remove(connection: Connection, choice: Choice) -> Steps:
+    """Leaves running and dead jobs."""
+    return _walk(connection, choice)
+
+
+def forget_workers(connection: Connection, workers: Iterable[str]) -> None:
+    connection.run("forget_worker", *workers)
+
+
+def move_within(connection: Connection, choice: Choice, queue: str) -> Steps:
+    return _walk(connection, choice, to=queue)
+
+
+def move_between(
+    source: Connection, target: Connection, shard: str, choice: Choice, queue: str, replicas: int
+) -> Steps:
+    """Leaves running jobs, and the lines behind them."""
+    assert choice.queue
+    moving = f"moving:{choice.queue}/{queue}/{shard}"
+    # The first turn completes a run that was cut short.
+    for _ in chain([None], _walk(source, choice, moving=moving)):
+        while True:
+            entries, jobs = source.run("move_read", moving)
+            if not entries:
+                break
+            _write(source, target, jobs, (choice.queue, queue), replicas)
+            ids = [job[0].decode() for job in jobs]
+            source.run("move_done", moving, *map(msgspec.json.encode, ([e.decode() for e in entries], ids)))
+            yield Counter(STATE_OF_PLACE[msgspec.json.decode(job[2])[0].encode()] for job in jobs)
+
+
+def are_one_server(source: Connection, target: Connection) -> bool:
+    """Two URLs may lead to one database, where a copy followed by a removal would lose the job."""
+    if source is target:
+        return True
+    probe = target.key(f"probe:{os.urandom(8).hex()}")
+    target.send([("SET", probe, 1, "EX", 600)], assurance="durable")
+    try:
+        return bool(source.command("EXISTS", probe))
+    finally:
+        target.command("DEL", probe)
+
+
+def _write(
+    source: Connection, target: Connection, jobs: list[list[bytes]], queues: tuple[str, str], replicas: int
+) -> None:
+    wanted = list({job[5] for job in jobs} - {b""})
+    bodies = source.send([("HGET", source.key("payloads"), id) for id in wanted]) if wanted else []
+    payloads = [part for id, body in zip(wanted, bodies, strict=True) for part in (id, body or b"")]
+    arguments = (*queues, len(wanted), *payloads, *(field for job in jobs for field in job[:5]))
+    wait = [("WAIT", replicas, REPLICA_WAIT_MS)] if replicas else []
+    replies = target.run_then("move_write", arguments, wait, assurance="durable")
+    if replicas and replies[1] < replicas:
+        raise RedisTrouble(
+            f"Only {replies[1]} of {replicas} replicas confirmed the moved jobs in time, so the originals "
+            "were kept."
+        )
+
+
+def _walk(connection: Connection, choice: Choice, **destination: str) -> Steps:
+    chore = msgspec.json.encode({"choice": choice, **destination})
+    cursor = b"0"
+    while cursor is not None:
+        cursor, places = connection.run("maintenance_scan", chore, cursor)
+        yield Counter(STATE_OF_PLACE[place] for place in places)
+    for queue in (
+        [choice.queue.encode()] if choice.queue else connection.command("SMEMBERS", connection.key("queues"))
+    ):
+        # Parked jobs are older than those that are still in the queue.
+        for limiter in (*connection.command("SMEMBERS", connection.key("gates:") + queue), b""):
+            state: State = "waiting" if limiter else "ready"
+            offset, anchor, more = 0, b"", True
+            while more:
+                offset, anchor, taken, more = connection.run(
+                    "maintenance_sweep", chore, queue, limiter, offset, anchor
+                )
+                yield Counter({state: taken})

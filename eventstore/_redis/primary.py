@@ -1,0 +1,139 @@
+"""Which server is the primary behind Sentinel, and whether a call to it would outlive a failover.
+
+Sentinel promotes a replica first, names it about a second later, and tells the old primary after ten. Until
+then the old primary takes writes, which it later discards. The one prompt sign is that the promoted replica
+stops confirming them. So each script is followed by WAIT, and by a look at who is attached. While the same
+replicas all confirm, nobody is asked anything. Otherwise the Sentinels and the replicas are asked why.
+"""
+
+import math
+import re
+import time
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import redis
+
+from eventstore._redis.sentinels import Info, Opinion, Place, Servers, parse_info
+
+Verdict = Literal["safe", "moved", "switching", "lagging"]
+
+_PROMPT_MS = 100
+_POLL = 0.025
+# A replica that lost its connection this few seconds ago is still waited for, since most are back at once.
+_BLIP = 3
+# With the counts of syncs, this differs even if one replica has come and another has gone.
+_ROSTER = re.compile(rb"(?:\n(?:role|master_replid|sync_full|sync_partial_ok):|,state=)\w+")
+_KEEPING_UP = re.compile(rb",state=online,offset=\d+,lag=[01]\b")
+
+
+class _Survey(NamedTuple):
+    """How things stood when no failover was found: who was attached, and how many must confirm a call."""
+
+    roster: Sequence[bytes] = ()
+    replicas: int = 0
+    expires: float = 0
+
+
+class Primary:
+    """Threads share it without a lock, which a fork could leave held. At worst they ask the same twice."""
+
+    def __init__(self, sentinels: Sequence[Place], service: str, servers: Servers) -> None:
+        self.place: Place | None = None
+        self.out_of_step: list[Place] = []  # Replicas that are up but do not follow, as last surveyed.
+        self.close = servers.close
+        self._sentinels = sentinels
+        self._service = service
+        self._servers = servers
+        self._known: dict[Place, bool] = {}
+        self._survey = _Survey()
+
+    def find(self) -> Place:
+        """Raises `redis.ConnectionError` if no Sentinel has ever answered."""
+        return self._locate()[0]
+
+    def checks(self) -> list[tuple[str | int, ...]]:
+        """The commands to send after a call. `judge` takes their replies."""
+        return [("WAIT", self._survey.replicas, _PROMPT_MS), ("INFO", "replication"), ("INFO", "stats")]
+
+    def judge(self, place: Place, confirmed: int, info: bytes, *, durable: bool, patience: float) -> Verdict:
+        """Waits out a switch, and for a `durable` call a replica that lags, for `patience` seconds."""
+        roster, survey, now = _ROSTER.findall(info), self._survey, time.monotonic()
+        if confirmed >= survey.replicas and roster == survey.roster and now < survey.expires:
+            return "safe"
+        while True:
+            verdict = self._investigate(place, info)
+            if verdict == "lagging" and not durable:
+                return "safe"
+            if verdict in ("safe", "moved") or time.monotonic() > now + patience:
+                return verdict
+            time.sleep(_POLL)
+
+    def _investigate(self, place: Place, info: bytes) -> Verdict:
+        started, own = time.monotonic(), parse_info(info)
+        primary, opinion = self._locate()
+        if primary != place:
+            return "moved"
+        others = {
+            server: self._servers.replication(server) if is_up else {}
+            for server, is_up in self._known.items()
+            if server != place
+        }
+        rivals = any(_is_rival(other, own, named=opinion is not None) for other in others.values())
+        if rivals or own.get("role") == "slave" or (opinion and opinion.failing_over):
+            return "switching"
+
+        followers = [other for other in others.values() if _follows(other, own)]
+        self.out_of_step = [server for server, other in others.items() if other and other not in followers]
+        if own:
+            replicas, now = len(_KEEPING_UP.findall(info)), time.monotonic()
+            if len(followers) > replicas:
+                lasts = 0.0  # WAIT does not count a replica's replica, as Redis's own FAILOVER leaves one.
+            elif len(followers) < len(others):
+                lasts = max(1, 10 * (now - started))  # One that is away could be promoted with no sign here.
+            else:
+                lasts = math.inf
+            self._survey = _Survey(_ROSTER.findall(info), replicas, now + lasts)
+        offsets = [int(each["slave_repl_offset"]) for each in followers if each["slave_priority"] != "0"]
+        return "lagging" if offsets and min(offsets) < int(own["master_repl_offset"]) else "safe"
+
+    def _locate(self) -> tuple[Place, Opinion | None]:
+        """While no Sentinel answers, it goes by what they last said."""
+        opinions, failures = [], []
+        for sentinel in self._sentinels:
+            try:
+                opinions.append(self._servers.opinion(sentinel, self._service))
+            except (redis.RedisError, OSError) as error:
+                failures.append(f"{sentinel}: {str(error).rstrip('.')}")
+        # The Sentinel that leads a failover knows of it before the others do.
+        latest = max(opinions, default=None, key=lambda each: (each.epoch, each.failing_over))
+        place = latest.primary if latest else self.place
+        if place is None:
+            raise redis.ConnectionError(f"no Sentinel names a primary ({'; '.join(failures)})")
+        if opinions:
+            self._known = {
+                server: any(each.servers.get(server) for each in opinions)
+                for opinion in opinions
+                for server in opinion.servers
+            }
+        # After Redis's own FAILOVER, Sentinel names the old primary for most of a minute.
+        if (info := self._servers.replication(place)).get("role") == "slave":
+            above = Place(info["master_host"], int(info["master_port"]))
+            if self._servers.replication(above).get("role") == "master":
+                place = above
+        self.place = place
+        return place, latest
+
+
+def _is_rival(other: Info, own: Info, *, named: bool) -> bool:
+    """A promoted replica starts a new history, and keeps the id of the one that it left as `replid2`."""
+    if not (other and own):
+        return False
+    if other["master_replid2"] == own["master_replid"]:
+        return True
+    return not named and other["role"] == "master" and other["master_replid"] != own["master_replid2"]
+
+
+def _follows(other: Info, own: Info) -> bool:
+    same_history = other.get("role") == "slave" and other["master_replid"] == own.get("master_replid")
+    return same_history and 0 <= int(other.get("master_link_down_since_seconds", 0)) < _BLIP

@@ -1,0 +1,47 @@
+"""Where given jobs are on one server, and what they wait for."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from eventstore._jobs.records import Failure, StoredJob
+from eventstore._redis.connection import Connection
+from eventstore._redis.reading import open_records
+
+_AT_ONCE = 20
+
+
+class Situation(msgspec.Struct):
+    place: str  # As shared/census.lua names it.
+    score: int = 0
+    error: str = ""
+    lease: str = ""
+    behind: str = ""
+    switch: str = ""
+    deferred_by: str = ""
+    limit: int = 0
+    holders: int = 0
+    rate: tuple[int, int] | None = None
+
+    @property
+    def failure(self) -> Failure | None:
+        return msgspec.json.decode(self.error, type=Failure) if self.error else None
+
+
+class JobStatus(NamedTuple):
+    job: StoredJob
+    situation: Situation
+    now_ms: int
+
+
+def job_statuses(connection: Connection, ids: Sequence[str]) -> dict[str, JobStatus]:
+    found = {}
+    for start in range(0, len(ids), _AT_ONCE):
+        now, rows = connection.run("status", *ids[start : start + _AT_ONCE])
+        for job, row in zip(
+            open_records(connection, [r[0] for r in rows], [r[1] for r in rows]), rows, strict=True
+        ):
+            situation = msgspec.json.decode(row[2].decode(errors="replace"), type=Situation)
+            found[job[0]] = JobStatus(job, situation, now)
+    return found

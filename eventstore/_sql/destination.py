@@ -1,0 +1,77 @@
+"""Where a plan goes: into the transaction around the publish, or straight to the engine."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache, partial
+from typing import NamedTuple
+
+from eventstore._jobs.plans import Plan
+from eventstore._sql.backend import Backend, Transaction, transaction_of
+from eventstore._sql.client import Client
+from eventstore._sql.rows import pack
+from eventstore._sql.surrounding import TooLateToJoin, named_transaction
+from eventstore.errors import ConfigurationError
+
+
+class Destination(NamedTuple):
+    """What the caller has said of it."""
+
+    session: object = None
+    using: str | None = None
+    outbox: bool = True
+
+
+def send(client: Client, backend: Backend, plan: Plan, to: Destination) -> None:
+    if transaction := _named(*to) or (to.outbox and backend.transaction(to.using)):
+        with suppress(TooLateToJoin):
+            return _join(transaction, client, plan)
+    return client.send(plan)
+
+
+async def asend(client: Client, backend: Backend, plan: Plan, to: Destination) -> None:
+    if transaction := _named(*to) or (to.outbox and await backend.atransaction(to.using)):
+        with suppress(TooLateToJoin):
+            return await transaction.offload(partial(_join, transaction, client, plan))
+    if client.engine().is_inline:
+        return client.send(plan)
+    return await off_the_loop(partial(client.send, plan, time.monotonic()))
+
+
+def _join(transaction: Transaction, client: Client, plan: Plan) -> None:
+    def write() -> None:
+        if plan.entries:
+            transaction.write(pack(plan), client)
+
+    client.engine().store_at_commit(plan, write, transaction.watch)
+
+
+def _named(session: object, using: str | None, outbox: bool) -> Transaction | None:
+    """By the call or by a block around it. Otherwise the backend looks for one."""
+    if outbox is not True:
+        if outbox is not False:
+            raise ConfigurationError("outbox must be True or False.")
+        if session is not None or using is not None:
+            raise ConfigurationError(
+                "outbox=False sends at once, and session= or using= names a transaction to wait for. "
+                "Remove one of them."
+            )
+        return None
+    if session is None:
+        return named_transaction() if using is None else None
+    if using is not None:
+        raise ConfigurationError("Give session= (SQLAlchemy) or using= (Django), not both.")
+    return transaction_of(session)
+
+
+def off_the_loop(send: Callable[[], None]) -> asyncio.Future[None]:
+    """On a thread, so one set of connections serves every event loop and none is blocked."""
+    return asyncio.get_running_loop().run_in_executor(_senders(os.getpid()), send)
+
+
+@cache
+def _senders(pid: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(8, thread_name_prefix="eventstore-publish")

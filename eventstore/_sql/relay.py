@@ -1,0 +1,297 @@
+"""Sends the rows that publishers did not, and deletes those that are sent."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import os
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
+
+from eventstore._jobs.engine import RECEIPTS
+from eventstore._jobs.plans import Entry, Plan
+from eventstore._sql.backend import Backend, Claim, DatabaseTrouble, MissingTable, Table
+from eventstore._sql.client import Client
+from eventstore._sql.rows import FORMAT, BadRow, entries_of
+from eventstore.errors import PublishError
+
+logger = logging.getLogger("eventstore.outbox")
+
+BATCH_ROWS = 500
+BATCH_BYTES = 4_000_000
+_IDLE_WAIT = 0.25
+_IDLE_WAIT_IN_A_WORKER = 1.0
+_TROUBLE_WAIT = 1.0
+_REST_AFTER_A_CRASH = 5.0
+_MOST_CONTENDED_PASSES = 20
+_REFUSALS_OF_AN_OUTAGE = 5
+
+_Peeked = tuple[str, str, int]
+
+
+@dataclass
+class Report:
+    relayed: int = 0  # Rows that are now in Redis and out of the table, whoever sent them.
+    set_aside: int = 0
+    troubles: dict[str, str] = field(default_factory=dict)  # Why rows are left, by what is at fault.
+    contended: bool = False
+    lacks_table: bool = False
+
+
+@dataclass
+class _Progress:
+    """What passes over one table tell each other."""
+
+    strangers: set[str] = field(default_factory=set)  # Rows of format 1 that look like another application's.
+    # The rest is for another broker, which keeps no receipts.
+    accepted: dict[str, int] = field(default_factory=dict)  # For a row that is partly sent, how many jobs.
+    gave_up: tuple[str, str, str] | None = None  # At which row, of which transaction, and why.
+
+
+class Relay:
+    def __init__(
+        self,
+        client: Client,
+        tables: Sequence[Table],
+        workers: Collection[str] = (),
+        *,
+        in_worker: bool = False,
+    ) -> None:
+        """One that is `in_worker` waits for its turn, and for a missing table, which otherwise raises."""
+        self.stopping = threading.Event()
+        self._in_worker = in_worker
+        self._only_for = frozenset(workers) if in_worker else None
+        self._client = client
+        self._tables = [(table, _Progress()) for table in tables]
+        # Relays with the same duties share a turn. It only spares the database: two at once send nothing twice.
+        duties = "\n".join(sorted([*workers, *(table.address for table in tables)]))
+        turn = f"relay:{hashlib.sha256(duties.encode()).hexdigest()[:16]}"
+        self._take_turn = partial(client.engine().take_turn, turn, os.urandom(8).hex().encode())
+
+    def run(self) -> None:
+        """Until `stopping` is set. It outlives any outage, and logs each once."""
+        known: dict[str, str] = {}
+        idle_wait = _IDLE_WAIT_IN_A_WORKER if self._in_worker else _IDLE_WAIT
+        while not self.stopping.is_set():
+            if self._in_worker and not self._take_turn():
+                self.stopping.wait(idle_wait)
+                continue
+            report = self._pass(Report(), resting=True)
+            # An application need not use the outbox, and another process would find no table either.
+            level = logging.WARNING if report.lacks_table else logging.ERROR
+            if report.lacks_table or not report.troubles:
+                self._take_turn(force=True)  # A relay in trouble lets its turn lapse.
+            for culprit in report.troubles.keys() - known.keys():
+                logger.log(level, "%s The relay keeps trying.", report.troubles[culprit])
+            if known and not report.troubles:
+                logger.info("The relay has recovered.")
+            known = report.troubles
+            if report.relayed < BATCH_ROWS:
+                self.stopping.wait(_TROUBLE_WAIT if known else idle_wait)
+
+    def once(self) -> Report:
+        """Sends what is there now. Rows that another relay keeps locked are left to it."""
+        report = self._pass(Report())
+        for _ in range(_MOST_CONTENDED_PASSES):
+            if not report.contended or self.stopping.wait(0.05):
+                break
+            report = self._pass(Report(report.relayed, report.set_aside))
+        return report
+
+    def _pass(self, report: Report, *, resting: bool = False) -> Report:
+        engine = self._client.engine()
+        # A server that does not answer would cost the other shards a timeout in every pass.
+        shards = engine.shards if resting and len(engine.shards) > 1 else ()
+        down = {shard: cause for shard in shards if (cause := engine.recent_failure(shard))}
+        for table, progress in self._tables:
+            try:
+                _Pass(self._client, table, report, down, progress, self._only_for).run(self.stopping)
+            except (DatabaseTrouble, MissingTable) as trouble:
+                if isinstance(trouble, MissingTable) and not self._in_worker:
+                    raise
+                report.troubles[table.label] = str(trouble)
+                report.lacks_table |= isinstance(trouble, MissingTable)
+        report.troubles |= down
+        if not (report.troubles or report.contended or self.stopping.is_set()):
+            engine.drop_old_receipts()
+        return report
+
+
+class _Pass:
+    """Once through a table, from its start, so that a row which commits late is met by the next pass."""
+
+    def __init__(
+        self,
+        client: Client,
+        table: Table,
+        report: Report,
+        down: dict[str, str],
+        progress: _Progress,
+        only_for: Collection[str] | None,
+    ) -> None:
+        self._only_for = only_for
+        self._client = client
+        self._engine = client.engine()
+        self._has_receipts = RECEIPTS in self._engine.features
+        self._table = table
+        self._report = report
+        self._down = down
+        # A transaction's rows are adjacent, so only the latest one to be held up matters.
+        self._held_up: str | None = None
+        self._progress = progress
+        self._refusals = 0
+        self._start = ""
+        if progress.gave_up:
+            # What looked like an outage may have been a run of bad rows, so go on from there first.
+            self._start, self._held_up, report.troubles["broker"] = progress.gave_up
+            progress.gave_up = None
+
+    def run(self, stopping: threading.Event) -> None:
+        for batch in self._batches():
+            if stopping.is_set() or self._progress.gave_up or len(self._engine.shards) <= len(self._down):
+                return
+            if batch := [
+                entry
+                for entry in batch
+                if entry[1] != self._held_up and entry[0] not in self._progress.strangers
+            ]:
+                self._relay(batch)
+
+    def _batches(self) -> Iterator[Sequence[_Peeked]]:
+        after, last = self._start, self._table.last_id()
+        mark = self._client.mark
+        while last is not None and after < last and (entries := self._table.peek(mark, after, BATCH_ROWS)):
+            start = size = 0
+            for index, (_, _, row_size) in enumerate(entries):
+                row_size = row_size if isinstance(row_size, int) else 0
+                if index > start and size + row_size > BATCH_BYTES:
+                    yield entries[start:index]
+                    start, size = index, 0
+                size += row_size
+            yield entries[start:]
+            after = entries[-1][0]
+
+    def _relay(self, batch: Sequence[_Peeked]) -> None:
+        with self._table.claim([each[0] for each in batch], has_receipts=self._has_receipts) as claim:
+            bad: dict[str, str] = {}
+            rows = self._read(batch, claim, bad)
+            shards = self._engine.by_shard([entry for entries in rows.values() for entry in entries])
+            transactions = {id: transaction for id, transaction, _ in batch}
+            left = {id for shard, each in shards.items() for id in self._send(shard, each, transactions)}
+            if sent := [id for id in rows if id not in left]:
+                claim.delete(sent)
+            for id, error in bad.items():
+                claim.set_aside(id, error)
+                logger.error("Outbox row %s is set aside. %s", id, error)
+        self._report.relayed += len(sent)
+        self._report.set_aside += len(bad)
+        for shard in shards.keys() - self._down.keys():
+            self._engine.retire_receipts(shard, {entry.receipt for entry in shards[shard]} - left)
+
+    def _read(self, batch: Sequence[_Peeked], claim: Claim, bad: dict[str, str]) -> dict[str, list[Entry]]:
+        rows = {row.id: row for row in claim.rows}
+        entries = {}
+        for id, transaction, _ in batch:
+            if transaction == self._held_up:
+                continue
+            if (row := rows.get(id)) is None:
+                self._held_up, self._report.contended = transaction, True
+            elif isinstance(row.format, int) and row.format > FORMAT:
+                self._held_up = transaction
+                self._report.troubles["format"] = (
+                    f"The outbox has rows of format {row.format}. Upgrade eventstore where the relay runs."
+                )
+            else:
+                try:
+                    of_row = entries_of(row)
+                except BadRow as error:
+                    bad[id] = str(error)
+                    continue
+                if row.format == 1 and self._are_strangers(of_row):
+                    self._progress.strangers.add(id)
+                else:
+                    entries[id] = of_row
+        return entries
+
+    def _are_strangers(self, entries: list[Entry]) -> bool:
+        """A row of format 1 names no namespace. Nobody has asked a worker to take whatever it finds."""
+        names = {job.header.worker for job in Plan(entries).jobs}
+        return self._only_for is not None and bool(names) and names.isdisjoint(self._only_for)
+
+    def _send(self, shard: str, entries: list[Entry], transactions: dict[str, str]) -> set[str]:
+        """Returns the rows that may not have reached the shard."""
+        if not self._has_receipts:
+            return self._send_singly(entries, transactions)
+        if shard not in self._down:
+            try:
+                self._client.send(Plan(entries))
+                return set()
+            except PublishError as error:
+                if "WRONGTYPE" not in str(error):
+                    self._down[shard] = str(error)
+                else:
+                    # A damaged key, such as one queue's, is no reason to hold up other transactions.
+                    self._report.troubles["key"] = str(error)
+                    runs = [
+                        list(run) for _, run in groupby(entries, lambda entry: transactions[entry.receipt])
+                    ]
+                    if len(runs) > 1:
+                        return {id for run in runs for id in self._send(shard, run, transactions)}
+                    if transactions[entries[0].receipt] == next(reversed(transactions.values())):
+                        self._held_up = transactions[entries[0].receipt]
+        return {entry.receipt for entry in entries}
+
+    def _send_singly(self, entries: list[Entry], transactions: dict[str, str]) -> set[str]:
+        """To another broker. It may refuse one job, and what it has taken must not be sent again."""
+        left: set[str] = set()
+        refused = None
+        for id, of_row in groupby(entries, lambda entry: entry.receipt):
+            if self._progress.gave_up or transactions[id] == refused:
+                left.add(id)
+            elif trouble := self._send_row(id, list(of_row)):
+                left.add(id)
+                refused, self._report.troubles["broker"] = transactions[id], trouble
+                self._refusals += 1
+                if self._refusals >= _REFUSALS_OF_AN_OUTAGE:
+                    self._progress.gave_up = id, refused, trouble
+            else:
+                self._refusals = 0
+        if refused == next(reversed(transactions.values())):
+            self._held_up = refused
+        return left
+
+    def _send_row(self, id: str, entries: list[Entry]) -> str | None:
+        """Returns why it is not all sent."""
+        jobs = [Entry(entry.body, [job]) for entry in entries for job in entry.jobs]
+        for index in range(self._progress.accepted.pop(id, 0), len(jobs)):
+            try:
+                self._client.send(Plan([jobs[index]]))
+            except PublishError as error:
+                if index:
+                    self._progress.accepted[id] = index
+                cause = type(error.__cause__).__name__
+                return f"The broker did not take row {id}'s job for {jobs[index].jobs[0].header.worker} ({cause})."
+        return None
+
+
+def relay_in_worker(
+    client: Client, backend: Backend, workers: Collection[str], stopping: threading.Event
+) -> None:
+    """One process of an application relays at a time, so idle ones cost the database nothing."""
+    if not (tables := backend.tables()):
+        return
+    relay = Relay(client, tables, workers, in_worker=True)
+    relay.stopping = stopping
+    # No supervisor restarts a thread.
+    logged: set[type[Exception]] = set()
+    while not relay.stopping.is_set():
+        try:
+            relay.run()
+        except Exception as error:
+            if type(error) not in logged:
+                logged.add(type(error))
+                logger.exception("This process cannot relay the outbox. It keeps trying.")
+            relay.stopping.wait(_REST_AFTER_A_CRASH)

@@ -1,1 +1,0 @@
-"""Worker classes: how they are declared, queued and run."""

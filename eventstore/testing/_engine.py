@@ -1,0 +1,114 @@
+"""The engine of a test. It takes the application's place, for the whole process, while any helper is listening."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+
+from eventstore._app.app import App, current_app
+from eventstore._config.settings import Settings
+from eventstore._dramatiq.inline import Result, diverting, run_inline
+from eventstore._events.cloud_event import copy_of
+from eventstore._jobs.engine import Engine
+from eventstore._jobs.plans import Plan
+from eventstore._jobs.records import StoredJob
+from eventstore._jobs.routing.router import Router
+from eventstore._redis.limiter_rules import LimiterRules
+
+Listener = Callable[[Plan], None]
+
+_lock = threading.RLock()
+
+
+class _TestEngine(Engine):
+    name = "the test helpers"
+    is_inline = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.engine: Engine = self
+        self.listeners: list[Listener] = []
+        self.undo = ExitStack()
+        self._undecided: list[tuple[Plan, Callable[[], bool]]] = []
+
+    def store(self, plan: Plan, asked_at: float | None = None) -> None:
+        with _lock:
+            self._undecided.append((_copy(plan), lambda: False))
+            if len(self._undecided) == 1:
+                self.commit()
+
+    def store_at_commit(
+        self, plan: Plan, write: Callable[[], None], watch: Callable[[], Callable[[], bool]]
+    ) -> None:
+        rolled_back = watch()
+        with _lock:
+            self._undecided.append((_copy(plan), rolled_back))
+
+    def condition_raised(self, error: Exception) -> None:
+        raise error
+
+    def commit(self) -> None:
+        undecided, self._undecided = self._undecided, []
+        for plan, rolled_back in undecided:
+            for listener in [] if rolled_back() else self.listeners:
+                listener(_copy(plan))
+
+    def app_when_unconfigured(self) -> App:
+        with _lock:
+            return self._stand_in
+
+    def on_configure(self, app: App) -> None:
+        self.undo.enter_context(diverting(lambda: self, app.broker))
+
+    @cached_property
+    def _stand_in(self) -> App:
+        return App(Settings(), Router(), {})
+
+
+def _copy(plan: Plan) -> Plan:
+    """So that what anyone does to an event later changes nothing for the others."""
+    return Plan(plan.entries, list(map(copy_of, plan.events)))
+
+
+@contextmanager
+def listening(listener: Listener = lambda plan: None) -> Iterator[None]:
+    """Nothing is sent meanwhile. Every listener hears everything."""
+    with _lock:
+        engine = App.override
+        if not isinstance(engine, _TestEngine):
+            engine = App.override = _TestEngine()
+            engine.undo.enter_context(diverting(lambda: engine))
+        engine.commit()
+        engine.listeners.append(listener)
+    try:
+        yield
+    finally:
+        with _lock:
+            try:
+                engine.commit()
+            finally:
+                engine.listeners.remove(listener)
+                if not engine.listeners:
+                    App.override = None
+                    engine.undo.close()
+
+
+def commit_transactions() -> None:
+    """The test is about to look: whatever has not been rolled back by now counts as committed."""
+    with _lock:
+        if isinstance(App.override, _TestEngine):
+            App.override.commit()
+
+
+def run_job(job: StoredJob) -> Result:
+    app = current_app()
+    return run_inline(app.broker, app.engine, job)
+
+
+def current_rules() -> Mapping[str, object]:
+    """Reads every limit, and forgets what health signals have said, since the test may have changed them."""
+    rules = LimiterRules(current_app().workers)
+    rules.refresh(patience=None)
+    return rules.current
