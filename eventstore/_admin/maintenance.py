@@ -103,7 +103,8 @@ def migration(old: str, new: str, workers: Sequence[str] = (), to_shard: str | N
             )
     if to_shard is not None and to_shard not in connections:
         raise ConfigurationError(
-            f"The app has no such shard.{did_you_mean(to_shard, connections)} Choose from: {', '.join(connections)}."
+            f"The app has no such shard.{did_you_mean(to_shard, connections)} "
+            f"Choose from: {', '.join(connections)}."
         )
     tasks, replicas = [], app_settings().wait_for_replicas
     for shard, choice in _choices_by_shard(old, new, _all_names(workers), to_shard).items():

@@ -20,8 +20,8 @@ def servers() -> dict[str, Connection]:
         return shard_connections(Settings())
     if not app.connections:
         raise ConfigurationError(
-            f"This needs eventstore's own broker, but the app passes broker= ({type(app.broker).__name__}) to "
-            "EventStore.configure. Leave out broker=, or use that broker's own tools."
+            f"This needs eventstore's own broker, but the app passes broker= ({type(app.broker).__name__}) "
+            "to EventStore.configure. Leave out broker=, or use that broker's own tools."
         )
     return dict(app.connections)
 

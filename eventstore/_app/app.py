@@ -84,7 +84,7 @@ class App:
 
     def start(self, middleware: Sequence[Middleware]) -> None:
         """Declares every worker, and becomes the process's application."""
-        # A subscribed class comes last, in case a reload has left the catalog with another run of its statement.
+        # A subscribed class comes last, in case a reload has left another of its name in the catalog.
         for worker in (*known_workers.classes(), *(each.worker for each in self.subscriptions)):
             self.spec_of(worker)
         self._install()

@@ -1,6 +1,6 @@
 """The Dramatiq actor behind a worker class."""
 
-from typing import Any, cast
+from typing import Any
 
 import dramatiq
 import msgspec
@@ -9,7 +9,9 @@ from eventstore._dramatiq.message import LINEAGE_OPTION, JobMessage, current_mes
 from eventstore._events.cloud_event import CloudEvent, as_published, read_known_event
 from eventstore._execution.event_loop import run_coroutine
 from eventstore._execution.executor import Executor
+from eventstore._jobs.outcomes import failure_of, shares_of
 from eventstore._jobs.records import MESSAGE, Header
+from eventstore._support.concealing import concealed
 from eventstore._support.lineage import current_lineage
 from eventstore.errors import ConfigurationError, InvalidArguments, InvalidEvent
 
@@ -76,11 +78,11 @@ class JobActor(dramatiq.Actor[..., None]):
 
 
 def _raise_for_middleware(message: JobMessage) -> None:
-    error, message.error = message.error, None
-    try:
-        raise cast(BaseException, error)
-    finally:
-        del error  # This frame is in its traceback.
+    """An error tracker may be among them."""
+    assert message.error is not None
+    failures = (failure_of(share.outcome) for share in shares_of(message.outcome))
+    is_hidden = any(failure and failure.withheld is not None for failure in failures)
+    raise concealed(message.error) if is_hidden else message.error
 
 
 def is_plain_actor(actor: dramatiq.Actor[..., Any] | None) -> bool:

@@ -1,5 +1,6 @@
 """Keeps what one job puts in a ContextVar from the next job on its thread."""
 
+import decimal
 from contextvars import copy_context
 
 from dramatiq import MessageProxy, WorkerThread
@@ -10,6 +11,9 @@ def isolate_jobs(thread: WorkerThread) -> None:
     process = thread.process_message
 
     def process_in_a_copy(message: MessageProxy) -> None:
-        copy_context().run(process, message)
+        context = copy_context()
+        if context:  # A boot hook may have used decimals, whose context is changed in place.
+            context.run(decimal.setcontext, context.run(decimal.getcontext).copy())
+        context.run(process, message)
 
     thread.process_message = process_in_a_copy  # type: ignore[method-assign]

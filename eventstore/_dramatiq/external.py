@@ -16,6 +16,7 @@ from eventstore._dramatiq.async_hooks import await_async_hooks
 from eventstore._dramatiq.clean_context import isolate_jobs
 from eventstore._dramatiq.message import JobMessage, current_message
 from eventstore._dramatiq.runtime import WorkerRuntime
+from eventstore._execution.failures import release_frames
 from eventstore._jobs.delivery import Delivery
 from eventstore._jobs.engine import Engine
 from eventstore._jobs.outcomes import Dead, Hold, Retry, Share, Snooze, failure_of, shares_of
@@ -116,6 +117,8 @@ class ExternalEngine(Engine, dramatiq.Middleware):
     ) -> None:
         job = current_message.get()
         current_message.set(None)
+        if job and (error := job.take_error()) and error is not exception:
+            release_frames(error)
         shares = [self._without_holding(job, share) for share in shares_of(job.outcome)] if job else []
         if (exception is None and not shares) or not isinstance(
             broker.actors.get(message.actor_name), JobActor

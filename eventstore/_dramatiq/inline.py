@@ -59,7 +59,7 @@ def run_inline(broker: dramatiq.Broker, engine: Callable[[], Engine], job: Store
 def diverting(
     engine: Callable[[], Engine], broker: dramatiq.Broker | None = None
 ) -> AbstractContextManager[object]:
-    """Meanwhile the engine also gets what plain actors send straight to another broker, by default the global one."""
+    """Meanwhile the engine gets what plain actors send to another broker, by default the global one."""
     other = broker or dramatiq.broker.global_broker
     if other is None or isinstance(other, EngineBroker):
         return nullcontext()
@@ -96,7 +96,7 @@ class _Consumer:
         signal = "nack" if message.failed else "ack"
         self._broker.emit_before(signal, message)
         message.end()
-        self.error = message.take_exception()  # So that its traceback is kept for the test's report.
+        self.error = message.take_error()  # So that its traceback is kept for the test's report.
         self._broker.emit_after(signal, message)
 
     def apply(self, delivery: Delivery) -> None:

@@ -11,6 +11,7 @@ from eventstore._execution.failures import release_frames
 from eventstore._jobs.delivery import Delivery
 from eventstore._jobs.outcomes import DONE, Dead, Retry, Share, Snooze, Split
 from eventstore._jobs.records import MESSAGE, Body, Failure, Header
+from eventstore._support.hiding import masked
 
 # Where a Dramatiq message for a worker class carries it.
 LINEAGE_OPTION = "eventstore_lineage"
@@ -38,7 +39,9 @@ class JobMessage(Delivery, MessageProxy):
     @property
     def _message(self) -> Message[Any]:  # type: ignore[override]
         # Built only for middleware that asks for more than the fields above.
-        fields = (self.queue_name, self.actor_name, self.args, self.kwargs, self.options)
+        hidden = self.header.hidden_fields
+        args = tuple(masked(text.encode(), hidden).decode() for text in self.args) if hidden else self.args
+        fields = (self.queue_name, self.actor_name, args, self.kwargs, self.options)
         return self._decoded or Message(*fields, self.message_id, self.message_timestamp)
 
     def retry(self, delay_ms: int) -> None:
@@ -57,14 +60,15 @@ class JobMessage(Delivery, MessageProxy):
         if holder := self.holder:
             holder.apply(self)
 
-    def take_exception(self) -> BaseException | None:
-        error, self._exception = self._exception, None
+    def take_error(self) -> BaseException | None:
+        """The handler's, or else a middleware's."""
+        error, self.error, self._exception = self.error or self._exception, None, None
         return error
 
     def clear_exception(self) -> None:
         if self._exception is not None:
             release_frames(self._exception)
-            self._exception = None
+            release_frames(self.take_error() or self._exception)
 
     def _failure(self, error: BaseException) -> Failure:
         return Failure.of(error, hidden=bool(self.header.hidden_fields))

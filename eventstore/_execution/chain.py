@@ -12,7 +12,7 @@ from eventstore._execution.event_loop import run_coroutine
 from eventstore._execution.progress import Progress
 from eventstore._jobs.job import Job
 from eventstore._jobs.outcomes import Single
-from eventstore._jobs.policies.keys import lock_holder
+from eventstore._jobs.policies.keys import lock_holders, running_job
 from eventstore._jobs.records import Header
 from eventstore._jobs.spec import WorkerSpec
 from eventstore._jobs.worker import BaseWorker
@@ -67,7 +67,7 @@ AsyncProceed = Callable[[Call], Awaitable[object]]
 
 
 class Step(Protocol):
-    """Surrounds the rest of the chain. It may skip the handler by not proceeding, and fail the call by raising."""
+    """Surrounds the rest of the chain. Not proceeding skips the handler, and raising fails the call."""
 
     def run(self, proceed: Proceed, call: Call) -> None: ...
 
@@ -106,16 +106,22 @@ class ContextStep:
     def run(self, proceed: Proceed, call: Call) -> None:
         outer = self._enter(call)
         proceed(call)
-        current_lineage.set(outer)
+        self._leave(call, outer)
 
     async def arun(self, proceed: AsyncProceed, call: Call) -> None:
         outer = self._enter(call)
         await proceed(call)
-        current_lineage.set(outer)
+        self._leave(call, outer)
 
     def _enter(self, call: Call) -> Lineage | None:
         outer = current_lineage.get()
         current_lineage.set(call.lineage)
+        running_job.set(call.delivery.id)
         if call.header.locks_until_executed:
-            lock_holder.set(call.delivery.id)
+            lock_holders[call.header.deduplication_key] = call.delivery.id
         return outer
+
+    def _leave(self, call: Call, outer: Lineage | None) -> None:
+        current_lineage.set(outer)
+        if call.header.locks_until_executed:
+            lock_holders.pop(call.header.deduplication_key, None)

@@ -75,7 +75,7 @@ class Executor:
             try:
                 call = Call(spec, progress, header)
             except Unreadable as error:
-                # Unreadable events in a row stay together, so a group that is wholly unreadable stays one job.
+                # Unreadable events in a row stay together, so a wholly unreadable group stays one job.
                 later = range(progress.position + 1, progress.size)
                 more = sum(1 for _ in takewhile(partial(spec.obstacle, delivery), later))
                 progress.record(hold(header.worker, delivery.id, str(error)), 1 + more)

@@ -104,7 +104,7 @@ class JobSource(Protocol):
 
 
 class Consumer:
-    """An engine at work in one process. The defaults are those of an engine whose runtime fetches for itself."""
+    """An engine at work in one process. The defaults are for a runtime that fetches for itself."""
 
     def __init__(self, runtime: Runtime, options: ProcessOptions) -> None:
         self.runtime = runtime
@@ -156,7 +156,7 @@ class Engine(ABC):
     def store_at_commit(
         self, plan: Plan, write: Callable[[], None], watch: Callable[[], Callable[[], bool]]
     ) -> None:
-        """`write` puts the plan in the open transaction. `watch` gives a test of whether that has rolled back."""
+        """`write` puts the plan in the open transaction. `watch` gives a test of its rollback."""
         write()
 
     def condition_raised(self, error: Exception) -> None:

@@ -74,7 +74,7 @@ def planned(entries: Sequence[Entry], events: Sequence[CloudEvent[Any]] = ()) ->
 
 
 def chunks(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
-    """Runs that keep Redis busy for a few milliseconds each. An outbox row has one receipt, and stays whole."""
+    """Runs that keep Redis busy for a few milliseconds each. An outbox row, with one receipt, stays whole."""
     start = jobs = size = 0
     for index, entry in enumerate(entries):
         may_cut = index > start and not (entry.receipt and entry.receipt == entries[index - 1].receipt)

@@ -38,6 +38,8 @@ class Header(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     queued_by: str | None = msgspec.field(name="by", default=None)
     locks_until_executed: bool = msgspec.field(name="e", default=False)
     lock_ms: int = msgspec.field(name="f", default=0)
+    previous_names: tuple[str, ...] = ()  # Those that a tick is also claimed under. Never stored.
+    replayed: bool = False
     cron_tick_ms: int = msgspec.field(name="c", default=0)
     # The primary database's, when the job was sent. Text, since Lua rounds numbers.
     write_position: str | None = msgspec.field(name="x", default=None)

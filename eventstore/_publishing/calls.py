@@ -42,7 +42,7 @@ def capacity_entries(
 
 
 def tick_entry(spec: WorkerSpec, tick_ms: int = 0) -> Entry:
-    header = msgspec.structs.replace(spec.keyed((), {}), cron_tick_ms=tick_ms)
+    header = msgspec.structs.replace(spec.keyed((), {}), cron_tick_ms=tick_ms, previous_names=spec.names[1:])
     if not (spec.cls.cron_overlap or spec.cls.deduplicate == "until_executed"):
         # A tick is a newer request for the same work: it waits for a run, and replaces a tick that waits.
         header = msgspec.structs.replace(

@@ -88,7 +88,10 @@ class EventPlanner:
         assert entry.publication
         entry.publication.replay, entry.publication.new = True, 0
         for job in entry.jobs:
-            job.header, job.delay_ms = msgspec.structs.replace(job.header, forced_by=forced_by), 0
+            job.header, job.delay_ms = (
+                msgspec.structs.replace(job.header, forced_by=forced_by, replayed=True),
+                0,
+            )
         return [entry] if entry.jobs else []
 
     def _judge(self, subscription: Subscription, spec: WorkerSpec, event: CloudEvent[Any]) -> NewJob | None:

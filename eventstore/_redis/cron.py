@@ -25,8 +25,10 @@ def fire_due_ticks(connection: Connection, workers: Sequence[WorkerSpec]) -> flo
     watched = (part for worker, schedule in schedules.items() for part in (worker.name, str(schedule)))
     now, *marks = connection.run("cron_marks", *watched)
     jobs, wait = [], float("inf")
-    for (worker, schedule), mark in zip(schedules.items(), marks, strict=True):
-        tick = schedule.tick_after(mark)
+    for (worker, schedule), (mark, since, was_found) in zip(schedules.items(), marks, strict=True):
+        # The first release stored no schedule. Its mark is this one's if it was made just after a tick.
+        is_ours = was_found and (schedule.tick_after(mark - 60_000) or now) <= mark
+        tick = schedule.tick_after(mark if is_ours else max(mark, since))
         if tick is not None and tick <= now:
             try:
                 jobs.append(tick_entry(worker, tick))

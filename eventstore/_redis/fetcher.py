@@ -235,7 +235,8 @@ class Fetcher:
             self.blocked = False
 
     def _holds_up_others(self, delivery: Delivery) -> bool:
-        return delivery.header.ordering_key is not None or delivery.header.worker in self._rules
+        header = delivery.header
+        return bool(header.ordering_key or header.locks_until_executed) or header.worker in self._rules
 
     def _has_slot(self, delivery: Delivery) -> bool:
         """Only Redis knows of a limit that an operator has set."""

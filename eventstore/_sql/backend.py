@@ -113,7 +113,7 @@ class Backend:
         return self.transaction(using)
 
     def steps(self, spec: WorkerSpec) -> list[Step]:
-        """What surrounds each call of a worker's handler, within its time limit. It may set `worker.session`."""
+        """What surrounds each call of the handler, within its time limit. It may set `worker.session`."""
         worker = spec.cls
         if worker.inbox and not worker.retired:
             raise ConfigurationError(

@@ -66,7 +66,7 @@ class Relay:
         self._only_for = frozenset(workers) if in_worker else None
         self._client = client
         self._tables = [(table, _Progress()) for table in tables]
-        # Relays with the same duties share a turn. It only spares the database: two at once send nothing twice.
+        # Relays with the same duties share a turn. That only spares the database: none sends twice.
         duties = "\n".join(sorted([*workers, *(table.address for table in tables)]))
         turn = f"relay:{hashlib.sha256(duties.encode()).hexdigest()[:16]}"
         self._take_turn = partial(client.engine().take_turn, turn, os.urandom(8).hex().encode())
@@ -272,8 +272,8 @@ class _Pass:
             except PublishError as error:
                 if index:
                     self._progress.accepted[id] = index
-                cause = type(error.__cause__).__name__
-                return f"The broker did not take row {id}'s job for {jobs[index].jobs[0].header.worker} ({cause})."
+                cause, worker = type(error.__cause__).__name__, jobs[index].jobs[0].header.worker
+                return f"The broker did not take row {id}'s job for {worker} ({cause})."
         return None
 
 

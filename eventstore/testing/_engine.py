@@ -1,4 +1,4 @@
-"""The engine of a test. It takes the application's place, for the whole process, while any helper is listening."""
+"""The engine of a test. It serves the whole process while any helper is listening."""
 
 from __future__ import annotations
 

@@ -53,7 +53,7 @@ def test_from_an_id_to_the_traceback_and_a_retry_with_markup_everywhere(shop, pr
     expect(page.locator("h1")).to_have_text("InvoiceIssuedEvent")
     page.locator("#lineage").get_by_role("link", name="OrderPlacedEvent").click()
     page.get_by_role("link", name="See the traceback").click()
-    expect(page.locator("pre").first).to_contain_text(f"ValueError: {MARKUP}")
+    expect(page.locator("pre").first).to_contain_text("ValueError: [hidden]")
     expect_only_as_text(page)
     assert "4111" not in page.content()
     assert "4111" not in page.request.get(f"{address}ops/dead").text()

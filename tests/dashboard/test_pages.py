@@ -13,7 +13,6 @@ from eventstore.dashboard._charts import chart
 from eventstore.dashboard._formats import duration, share, with_commands
 from tests.cli.stored import bury, listen, put, take_all
 from tests.dashboard.pages import OWN_PAGE, PAGES, links, rows, text
-from tests.support.kit import share
 from tests.support.servers import RedisServer
 
 

@@ -5,10 +5,13 @@ import signal
 import pytest
 
 from eventstore import CloudEvent, Subscriber
-from eventstore._config.settings import Settings
+from eventstore._execution.executor import Executor
 from eventstore._jobs.delivery import Delivery
 from eventstore._jobs.records import EVENTS, Header
+from eventstore._jobs.routing.router import Route
+from eventstore._jobs.spec import SubscriberSpec
 from eventstore._redis.lease import Lease
+from eventstore._telemetry.attempt import TelemetryStep
 from tests.faults.rig import children, is_running, job
 from tests.policies.apps import app
 from tests.storage.kit import open_lease, take
@@ -60,6 +63,14 @@ def test_a_job_is_dead_after_three_shutdowns_and_a_group_keeps_only_unfinished_e
     assert [record.failure.type for record in dead.values()] == ["PermanentError"]
 
 
+def shares_after(worker, delivery, lines, on_error=None):
+    spec = SubscriberSpec(worker, Route("default", "default"), require_organization=False)
+    outcome = Executor(spec, [], on_error, telemetry=TelemetryStep(), transaction=[]).run(delivery)
+    return [
+        (type(s.outcome).__name__, [*map(lines.index, s.body.unpack().splitlines())]) for s in outcome.shares
+    ]
+
+
 def test_a_group_that_ends_just_as_it_is_cut_off_is_not_acked_as_done():
     class Counted(CloudEvent):
         event_category = "faults"
@@ -69,22 +80,20 @@ def test_a_group_that_ends_just_as_it_is_cut_off_is_not_acked_as_done():
     class CutOff(Subscriber):
         def handle_event(self, event):
             if event.data["n"] == 1:
-                delivery.unfinished()
+                delivery.checkpoint()
 
     lines = [Counted(data={"n": n}).to_json() for n in range(3)]
     delivery = Delivery("id", Header("default", CutOff.worker_name, EVENTS), b"\n".join(lines))
-    Execution(CutOff, Settings(), None, delivery).run()
-    [part] = delivery.conclude()
-    assert (part.state, part.body.unpack().splitlines()) == ("keep", lines[1:])
+    assert shares_after(CutOff, delivery, lines) == [("Interrupt", [1, 2])]
 
 
 @pytest.mark.parametrize(
     ("ordering_key", "failing", "expected"),
     [
-        ("key", 2, [("retry", [2])]),
-        ("key", 1, [("retry", [1, 2])]),
-        (None, 2, [("retry", [2])]),
-        (None, 1, [("keep", [2]), ("retry", [1])]),
+        ("key", 2, [("Retry", [2])]),
+        ("key", 1, [("Retry", [1, 2])]),
+        (None, 2, [("Retry", [2])]),
+        (None, 1, [("Interrupt", [2]), ("Retry", [1])]),
     ],
 )
 def test_a_group_that_is_cut_off_while_an_event_fails_keeps_each_event_once(ordering_key, failing, expected):
@@ -100,11 +109,8 @@ def test_a_group_that_is_cut_off_while_an_event_fails_keeps_each_event_once(orde
 
     lines = [Tried(data={"n": n}).to_json() for n in range(3)]
     ticket = Header("default", Failing.worker_name, EVENTS, ordering_key=ordering_key)
-    delivery, parts = Delivery("id", ticket, b"\n".join(lines)), []
-    settings = Settings(on_error=lambda error, job: parts.extend(delivery.unfinished()))
-    with pytest.raises(ValueError):
-        Execution(Failing, settings, None, delivery).run()
-    assert [(part.state, [*map(lines.index, part.body.unpack().splitlines())]) for part in parts] == expected
+    delivery = Delivery("id", ticket, b"\n".join(lines))
+    assert shares_after(Failing, delivery, lines, lambda error, job: delivery.checkpoint()) == expected
 
 
 def test_ctrl_c_waits_for_jobs_and_a_second_one_does_not(rig):

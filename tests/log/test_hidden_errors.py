@@ -6,7 +6,7 @@ from tests.policies.apps import app
 
 APP = """
     import json, logging, sys, traceback, urllib.parse
-    import pydantic
+    import dramatiq, pydantic
 
     class Paid(CloudEvent):
         event_category = "test"
@@ -75,7 +75,11 @@ APP = """
             self.store.subscribe(Plain, to=Paid)
             self.store.subscribe(Async, to=Paid)
 
-    EventStore.configure([Subscriptions], on_error=on_error)
+    class Tracker(dramatiq.Middleware):
+        def after_process_message(self, broker, message, *, result=None, exception=None):
+            raise RuntimeError(logging.warning("In middleware: %r %s", exception, message.asdict()))
+
+    EventStore.configure([Subscriptions], on_error=on_error, middleware=[Tracker()])
 """
 PUBLISH = """
     for way in WAYS:

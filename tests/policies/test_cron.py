@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from eventstore import ConfigurationError, CronjobWorker, EventStore, RetryError, Subscriber
+from eventstore._app.app import current_app
 from eventstore._redis.connection import Connection
 from eventstore._redis.cron import fire_due_ticks
 from eventstore._redis.in_memory import advance_clock
@@ -30,7 +31,7 @@ def cron_worker(expression, zone="UTC"):
     body = {"cron": expression, "cron_timezone": zone, "cron_overlap": True, "perform": lambda self: None}
     worker = type("Tick", (CronjobWorker,), body)
     EventStore.configure([])
-    return worker
+    return current_app().spec_of(worker)
 
 
 @pytest.mark.parametrize(
@@ -196,3 +197,16 @@ def test_a_tick_does_not_wait_for_the_retry_of_an_earlier_one(unconfigured, even
 def test_a_bad_schedule_fails_where_it_is_written(unconfigured, base, body, message):
     with pytest.raises(ConfigurationError, match=message):
         type("Tick", (base,), body)
+
+
+@pytest.mark.parametrize(("expression", "fired"), [("0 3 * * *", 1), ("0 9 * * *", 0)])
+def test_the_first_release_s_mark_counts_only_for_the_schedule_that_made_it(
+    unconfigured, link, expression, fired
+):
+    worker = cron_worker(expression)
+    link.command(
+        "HSET", link.key("cron"), worker.name, int(datetime(2030, 1, 1, 3, tzinfo=UTC).timestamp() * 1000)
+    )
+    set_clock(link, datetime(2030, 1, 2, 12, tzinfo=UTC))
+    fire_due_ticks(link, [worker])
+    assert queued(link) == fired

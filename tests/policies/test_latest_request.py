@@ -1,10 +1,12 @@
 """Deduplication never loses the latest request."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from eventstore import ApplicationWorker, EventStore
+from eventstore.testing import idempotent_worker
 from tests.policies.apps import app, most_at_once
 from tests.support.servers import leftover_keys
 
@@ -67,7 +69,49 @@ def test_new_arguments_do_not_wait_for_the_retry_of_old_ones(define, event_store
     event_store.drain(raise_errors=False)
     switch.perform_async(1)
     event_store.drain(raise_errors=False)
-    assert switch.seen == [0, 1]
+    assert (switch.seen, event_store.jobs) == ([0, 1], [])
+
+
+def test_a_job_that_fails_after_newer_arguments_came_is_not_retried(define, event_store):
+    class Elsewhere(ApplicationWorker):
+        def perform(self):
+            switch.perform_async(1)
+
+    switch = define(lambda worker, value: value or (idempotent_worker(Elsewhere), 1 / 0), **ONE_KEY)
+    switch.perform_async(0)
+    event_store.drain(raise_errors=False)
+    assert (switch.seen, event_store.jobs) == ([0, 1], [])
+
+
+def test_what_a_job_queues_for_itself_from_a_thread_runs(define, event_store):
+    def again(worker, value):
+        if len(worker.seen) < 2:
+            with ThreadPoolExecutor() as pool:
+                pool.submit(worker.perform_async, value).result()
+
+    switch = define(again)
+    switch.perform_async("poll")
+    event_store.drain()
+    assert switch.seen == ["poll"] * 2
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "due"), [(3, 3600, 3600), (0, 3600, 3600), (3600, 0, 0), (60, 60, 59)]
+)
+def test_new_arguments_run_at_their_own_time_unless_the_delay_is_the_same(
+    define, event_store, first, second, due
+):
+    switch = define(**ONE_KEY)
+    switch.perform_in(first, "old")
+    event_store.advance(1)
+    switch.perform_in(second, "new")
+    if due:
+        event_store.advance(due - 1)
+        event_store.drain()
+        assert switch.seen == []
+        event_store.advance(1)
+    event_store.drain()
+    assert (switch.seen, event_store.jobs) == (["new"], [])
 
 
 BURST = """
@@ -114,6 +158,24 @@ def test_a_burst_before_and_during_a_run_ends_with_its_last_event(project, redis
         "deduplicated",
         "done",
     ]
+
+
+def test_a_replay_does_not_take_the_place_of_a_live_event(project):
+    project.write(app(BURST))
+    project.python("send(1, 2, 3)")
+    project.cli("replay", "--to", "Index", "--force", "--yes")
+    project.open("go")
+    project.worker()
+    assert project.wait_for_records(1, size=2000)[0]["n"] == 3
+
+
+def test_a_running_job_is_not_taken_over_in_the_deploy_that_adds_deduplicate(project):
+    project.write(app(BURST.replace('"until_executed"', 'os.environ.get("MODE")')))
+    project.worker()
+    project.python("send(1)", env={"MODE": "until_executing"})
+    project.wait_for_records(1, started=1)
+    project.python("send(2)", env={"MODE": "until_executing"})
+    project.wait_for_records(1, started=2)
 
 
 def test_order_holds_across_a_rename(project):

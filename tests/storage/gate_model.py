@@ -18,6 +18,7 @@ class Modelled:
     due: int
     place: str = WAITING  # Or dead, or the name of the lease that holds it.
     is_counted: bool = False  # A job that started under no limit is not.
+    is_retrying: bool = False
     spent_rate_at: int | None = None
 
 
@@ -37,8 +38,17 @@ class GateModel:
     def add(self, id, job):
         """Returns the id of the job that stands for it."""
         owner, expiry = self.locks.get(job.lock, (None, 0))
-        if expiry > self.now and (not job.line or self.lines[job.line][-1:] == [owner]):
-            return owner
+        if owner and (not job.line or self.lines[job.line][-1:] == [owner]):
+            original = self.jobs[owner]
+            if expiry > self.now and original.locks_until_executed:
+                return owner
+            if original.is_retrying:
+                original.is_retrying, original.due = False, job.due
+                original.locks_until_executed = job.locks_until_executed
+                self.locks[job.lock] = (owner, self.now + HOUR)
+                return owner
+            if expiry > self.now and original.place == WAITING:
+                return owner
         if job.lock:
             self.locks[job.lock] = (id, self.now + HOUR)
         self.admit(id, job)
@@ -78,8 +88,8 @@ class GateModel:
         job.spent_rate_at = self.now if has_rate else None
         if has_rate:
             self.starts[job.worker].append(self.now)
-        if not job.locks_until_executed:
-            self._unlock(id)
+        if not job.locks_until_executed and self.locks.get(job.lock, [None])[0] == id:
+            self.locks[job.lock] = (id, 0)
 
     def hand_back(self, id):
         job = self.jobs[id]

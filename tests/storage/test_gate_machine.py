@@ -107,8 +107,12 @@ class Gates(RuleBasedStateMachine):
             line, lock = line and worker + line, lock and worker + lock
             options = {"ordering_key": line, "deduplication_key": lock, "lock_ms": HOUR}
             ticket = Header(queue, worker, CALL, locks_until_executed=until_executed, **options)
+            failed = pairs(self.link, "errors")
+            retrying = [each for each in failed if read(self.link, "ZSCORE", "scheduled", each)]
             [id] = add(self.link, RawJob(ticket, Body(b"{}"), delay))
             is_new = id not in self.model.jobs
+            for each, job in self.model.jobs.items():
+                job.is_retrying = each in retrying
             modelled = Modelled(worker, queue, line, lock, until_executed, self.model.now + delay)
             assert self.model.add(id if is_new else "a job that was not let in", modelled) == id
 

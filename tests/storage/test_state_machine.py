@@ -12,7 +12,7 @@ from eventstore._redis.in_memory import advance_clock
 from eventstore._redis.lease import Lease, LeaseLost
 from tests.storage.kit import FAILURE, HOUR, LARGE, add, job, keys, open_lease, pairs, read, take
 from tests.storage.machines import run_machine
-from tests.support.kit import share
+from tests.support.kit import nack, share
 
 QUEUES, LEASES = ("a", "b"), ("one", "two")
 leases = st.sampled_from(LEASES)
@@ -92,16 +92,19 @@ class Storage(RuleBasedStateMachine):
         parts = [share(state, delay, None if state == "keep" else FAILURE, body and Body(body))]
         parts += [share(split[0], delay, FAILURE, Body(split[1]))] if split else []
         holds = id in self.at(f"lease:{name}")
-        assert self.leases[name].nack(id, parts) == holds
+        assert nack(self.leases[name], id, parts) == holds
         if not holds:
             return
         original = self.jobs[id]
-        for new_id, part in zip([id, *pairs(self.link, "jobs").keys() - self.jobs], parts, strict=True):
+        states = [state, *([split[0]] if split else [])]
+        for new_id, part, part_state in zip(
+            [id, *pairs(self.link, "jobs").keys() - self.jobs], parts, states, strict=True
+        ):
             each = self.jobs[new_id] = replace(
                 original, body=part.body.stored if part.body else original.body
             )
-            if part.state != "keep":
-                each.place = "dead" if part.state == "dead" else "scheduled"
+            if part_state != "keep":
+                each.place = "dead" if part_state == "dead" else "scheduled"
                 each.failures, each.suspect, each.is_due = each.failures + 1, False, not delay
 
     @rule(name=leases, index=picks)

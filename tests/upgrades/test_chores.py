@@ -116,7 +116,7 @@ def test_a_job_that_finishes_during_the_scan_is_not_taken_for_damaged(cli, link)
 def test_remove_takes_jobs_from_every_place_and_leaves_no_trace(cli, link, redis_server):
     running = scatter(link)
     gates.set_limit(link, "shop.Gone", 5)
-    link.run("cron_marks", "shop.Gone")
+    link.run("cron_marks", "shop.Gone", "@daily")
     command = ("jobs", "remove", "shop.Gone", "shop.GoneBefore")
     removed = {"held": 1, "ready": 3, "scheduled": 2, "waiting": 5}
     expected = {"total": 11, "jobs": removed, "left": {"dead": 1, "running": 1}}

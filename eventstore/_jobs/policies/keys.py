@@ -15,8 +15,10 @@ from eventstore._support import json
 from eventstore._support.durations import milliseconds
 from eventstore.errors import InvalidArguments
 
-# The running job, if it has a deduplication key. What it queues is no duplicate of itself.
-lock_holder: ContextVar[str | None] = ContextVar("eventstore_lock_holder", default=None)
+# What a job queues is no duplicate of itself. A thread that it starts lacks its context, so there the jobs
+# that hold locks in this process are asked.
+running_job: ContextVar[str | None] = ContextVar("eventstore_running_job", default=None)
+lock_holders: dict[str | None, str] = {}
 
 
 def with_keys(
@@ -39,7 +41,7 @@ def with_keys(
         ordering_key=ordering or (duplicate if rerun else None),
         deduplication_key=duplicate,
         arguments_digest=None if (arguments := _arguments(worker, args, kwargs)) == duplicate else arguments,
-        queued_by=lock_holder.get(),
+        queued_by=running_job.get() or lock_holders.get(duplicate),
         locks_until_executed=worker.deduplicate == "until_executed" and not rerun,
         lock_ms=0 if lifetime is None else milliseconds(lifetime, "deduplicate_for"),
     )

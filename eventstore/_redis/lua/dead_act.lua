@@ -25,7 +25,7 @@ for _, id in ipairs(ids) do
   header.unjudged = header.unjudged or died_unjudged(id, header)
   -- Those that died for want of a key are judged one at a time, so that they join their lines in order.
   if header.unjudged then header.o = header.o or "unjudged:" .. header.w end
-  header.a, header.i, header.l, header.reports, header.r = nil, nil, nil, nil, now
+  header.a, header.i, header.l, header.reports, header.superseded, header.r = nil, nil, nil, nil, nil, now
   save(id, header, body)
   note(id, header, "revived")
   if join_line(id, header) then push("RPUSH", header.q, { id }) end

@@ -91,15 +91,21 @@ end
 
 -- Every process offers each cron tick, and the first moves the mark past it.
 local function claim_tick(header)
-  if tonumber(call("HGET", CRON, header.w) or 0) >= header.c then return false end
-  call("HSET", CRON, header.w, string.format("%.0f", math.max(now, header.c)))
+  local names = { header.w, unpack(header.previous_names or {}) }
+  header.previous_names = nil
+  for _, mark in ipairs(call("HMGET", CRON, unpack(names))) do
+    if tonumber(mark or 0) >= header.c then return false end
+  end
+  for _, name in ipairs(names) do call("HSET", CRON, name, string.format("%.0f", math.max(now, header.c))) end
   return true
 end
 
-local function admit(id, header, number, due, failure)
+local function admit(id, header, delay, at, failure, number)
+  local due = math.max(now + delay, at)
+  if header.d and due > now then header.delay = at > 0 and -at or delay end
   follow_rename(header)
   local owner, outdated
-  if not failure then owner, outdated = find_original(header) end
+  if header.d and not failure then owner, outdated = find_original(id, header) end
   if not owner then return add(id, header, number, due, failure) end
   duplicates[#duplicates + 1] = { id, owner }
   if not outdated then return note(id, header, "deduplicated", owner) end
@@ -118,7 +124,7 @@ for _, entry in ipairs(entries) do
       pcall(log_events, max_bytes, max_age, ARGV[number + 1], ARGV[number + 2], events[3] and ARGV[number] or "")
     end
     for _, job in ipairs(entry[3]) do
-      if not job[2].c or claim_tick(job[2]) then admit(job[1], job[2], number, math.max(now + job[3], job[4]), job[5]) end
+      if not job[2].c or claim_tick(job[2]) then admit(job[1], job[2], job[3], job[4], job[5], number) end
     end
   end
 end

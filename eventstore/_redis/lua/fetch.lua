@@ -77,7 +77,10 @@ local function consider(queue, source, id, record, has_parked)
   if not any_rules and not has_parked then return take(id, record) end
   local header = read_header(record)
   local gate = gate_of(header.w)
-  if gate.drop then
+  if header.superseded then
+    note(id, header, "replaced", header.superseded)
+    forget({ id })
+  elseif gate.drop then
     notices[#notices + 1] = { id, gate.name, "dropped", gate.drop }
     note(id, header, "dropped", gate.drop)
     forget({ id })
@@ -91,7 +94,7 @@ local function consider(queue, source, id, record, has_parked)
       -- It keeps the slot while it waits for an idle process, or the jobs behind it would always get there first.
       call("ZADD", SUSPECTS .. queue, now, id)
     else
-      if not header.e then unlock(id, header) end
+      if not header.e then unlock(id, header, true) end
       return take(id, record)
     end
   end

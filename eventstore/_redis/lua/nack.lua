@@ -17,14 +17,8 @@ if still_runs and original.u then return 1 end
 original.u, original.n = nil, nil
 if ARGV[4] ~= "" then pcall(add_fate, "split", ARGV[4]) end
 
--- Retrying would only hold up a job that has the same deduplication key and newer arguments.
-local function newer_request()
-  local id = original.d and original.o and call("LINDEX", LINE .. original.o, 1)
-  local header = id and load(id)
-  return header and header.d == original.d and header.args ~= original.args and header.by ~= job_id and id
-end
-
-local newer = #parts == 1 and parts[1][2] == "retry" and parts[1][4] and not still_runs and newer_request()
+-- A retry would undo the work of a job that has the same deduplication key and newer arguments.
+local newer = #parts == 1 and parts[1][2] == "retry" and parts[1][4] and not still_runs and original.superseded
 if newer or parts[1][2] == "skipped" then
   if newer then note(job_id, original, "retry", parts[1][4][1]) end
   note(job_id, original, newer and "replaced" or "skipped", newer)

@@ -25,16 +25,15 @@ pytestmark = pytest.mark.django_db(transaction=True, databases=["default", "othe
 @pytest.fixture
 def sent(monkeypatch):
     """The names in what has gone to Redis, in order."""
-    names, broker = [], current_app().broker
-    send = broker._send
+    names, engine = [], current_app().engine()
+    store = engine.store
 
-    def spy(jobs, asked_at=None):
-        send(jobs, asked_at)
-        names.extend(
-            name for job in jobs for name in re.findall(r'"name": ?"([^"]+)"', job.body.unpack().decode())
-        )
+    def spy(plan, asked_at=None):
+        store(plan, asked_at)
+        bodies = (entry.body.unpack().decode() for entry in plan.entries for _ in entry.jobs)
+        names.extend(name for body in bodies for name in re.findall(r'"name": ?"([^"]+)"', body))
 
-    monkeypatch.setattr(broker, "_send", spy)
+    monkeypatch.setattr(engine, "store", spy)
     return names
 
 

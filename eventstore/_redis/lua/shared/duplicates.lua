@@ -1,4 +1,4 @@
--- Heads enqueue.lua: what becomes of a new job whose deduplication key another job has locked.
+-- Heads enqueue.lua: what becomes of a new job, given the latest one that has its deduplication key.
 
 local function is_leased(id)
   for _, lease in ipairs(call("ZRANGE", LEASES, 0, -1)) do
@@ -6,42 +6,47 @@ local function is_leased(id)
   end
 end
 
--- It has given up its lock, but its back-off would hold up the line.
-local function outdated_retry(header)
-  local last = header.o and call("LINDEX", LINE .. header.o, -1)
-  local failed = last and call("ZSCORE", SCHEDULED, last) and load(last)
-  return failed and failed.a and failed.d == header.d and failed.args ~= header.args and last
-end
-
 -- Returns nothing if the new job is to be queued. Otherwise, the id of the job that stands for it, and
 -- that job's header if it is to take on the new one's arguments.
-local function find_original(header)
-  local owner = header.d and (lock_owner(header) or outdated_retry(header))
+local function find_original(id, header)
+  local expiry, owner = read_lock(header)
   local record = owner and call("HGET", JOBS, owner)
   -- Merging with any job but the last of a line would carry the request past those in between.
   if not record or header.o and call("LINDEX", LINE .. header.o, -1) ~= owner then return end
   local original, start = read_header(record)
-  if header.by ~= owner and header.args == original.args then return owner end
-  if header.by ~= owner and not (original.e and is_leased(owner)) then return owner, original end
+  local locked, is_own = tonumber(expiry) > now, header.by == owner
+  -- What is replayed is older than a live event.
+  local is_newer = header.args ~= original.args and not is_own and (original.replayed or not header.replayed)
+  if locked and original.e and not is_newer and not is_own then return owner end
 
-  -- The original is under way. The new job follows it, in a line that is made for the two if need be.
-  if not original.o then
-    original.o = "after:" .. owner
-    join_line(owner, original)
-    save(owner, original, string.sub(record, start))
+  if not is_own and not is_leased(owner) then
+    local is_scheduled = call("ZSCORE", SCHEDULED, owner)
+    if is_scheduled and original.a then return owner, (is_newer or not header.replayed) and original end
+    if not locked then return end
+    if not is_newer then return owner end
+    -- A job in a list cannot be made to wait, so it gives way instead.
+    if is_scheduled or not header.delay or header.delay == original.delay then return owner, original end
+  elseif original.e and locked then
+    -- The new job follows the one that is under way, in a line that is made for the two if need be.
+    if not original.o then
+      original.o = "after:" .. owner
+      join_line(owner, original)
+    end
+    header.o = original.o
   end
-  header.o = original.o
+  original.superseded = is_newer and id or nil
+  save(owner, original, string.sub(record, start))
 end
 
--- Gives `header` the original's place. New arguments do not wait out the back-off of the old ones.
+-- Gives `header` the original's place. A burst with one delay keeps its first due time, or it might never run.
 local function take_over(id, original, header, due)
   drop_payload(original)
   for _, field in ipairs({ "q", "t", "r", "o", "s" }) do header[field] = original[field] end
   if call("ZSCORE", HELD .. original.w, id) then
     call("ZADD", HELD .. original.w, now, id) -- So that processes look at it again.
-  elseif original.a and call("ZSCORE", SCHEDULED, id) then
+  elseif original.a or header.delay ~= original.delay then
     header.r = due
-    schedule(id, due)
+    if call("ZSCORE", SCHEDULED, id) then schedule(id, due) end
     lock(id, header, due)
     call("HDEL", ERRORS, id)
     call("HDEL", TRACEBACKS, id)

@@ -51,18 +51,15 @@ local function read_lock(header)
   return string.match(call("HGET", LOCKS, header.d) or "", "^(%d+) (.+)$")
 end
 
-local function lock_owner(header)
-  local expiry, owner = read_lock(header)
-  return owner and tonumber(expiry) > now and owner
-end
-
 local function lock(id, header, due)
   local expiry = header.f and now + header.f or due + DEFAULT_LOCK_MS
   call("HSET", LOCKS, header.d, string.format("%.0f", expiry) .. " " .. id)
 end
 
-local function unlock(id, header)
+-- A lock that has `lapsed` still names its key's latest job, so that a newer one can replace its retry.
+local function unlock(id, header, lapsed)
   if not header.d then return end
   local _, owner = read_lock(header)
-  if owner == id then call("HDEL", LOCKS, header.d) end
+  if owner ~= id then return end
+  if lapsed then call("HSET", LOCKS, header.d, "0 " .. id) else call("HDEL", LOCKS, header.d) end
 end
