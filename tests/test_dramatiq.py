@@ -12,6 +12,7 @@ from dramatiq.results import Results
 from dramatiq.results.backends import StubBackend
 
 from eventstore import ApplicationWorker, BaseSubscriptions, CloudEvent, EventStore, Subscriber
+from eventstore._app.app import current_app
 from eventstore._redis.dead_set import DeadSet
 from eventstore._redis.overview import overview
 from eventstore.errors import ConfigurationError, InvalidEvent, PublishError
@@ -266,10 +267,12 @@ def test_an_actors_retries_stay_one_job_until_it_is_dead(redis_server, work, mon
 
     doomed.send_with_options(on_failure=failed)
     (job_id,) = redis_server.client.hkeys("eventstore:jobs")
-    sent, send = [], broker._send
-    monkeypatch.setattr(broker, "_send", lambda jobs: (sent.append(jobs[0].header.worker), send(jobs)))
+    sent, send = [], current_app().engine().store
+    monkeypatch.setattr(
+        current_app().engine(), "store", lambda jobs: (sent.append(jobs.jobs[0].header.worker), send(jobs))
+    )
     work()
-    (record,) = wait_for(lambda: next(DeadSet(broker._connections["default"]).pages(), None))
+    (record,) = wait_for(lambda: next(DeadSet(current_app().connections["default"]).pages(), None))
     assert (record.id, record.header.failures, record.failure.type) == (job_id.decode(), 3, "KeyError")
     expect(*["KeyError"] * 3)
     assert sent == ["failed"] * 3  # No retry was a write of its own.
@@ -302,7 +305,7 @@ def test_middleware_wraps_our_sync_and_async_jobs_and_may_skip_one(redis_server,
     retried = ["before", "ValueError", "before", "after"]
     assert calls == {"Ledger": retried, "Mailer": retried, "Export": ["before", "skipped"]}
     assert len(seen) == 4
-    assert overview(broker._connections["default"]).dead == 0
+    assert overview(current_app().connections["default"]).dead == 0
 
 
 @pytest.mark.parametrize("stock", dramatiq.middleware.default_middleware)

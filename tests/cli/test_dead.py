@@ -9,6 +9,7 @@ import pytest
 
 from eventstore import ApplicationWorker, EventStore
 from eventstore._admin.dead import DeadJobs, Selection
+from eventstore._app.app import current_app
 from eventstore._jobs.records import EVENTS, Failure
 from eventstore._redis.dead_set import PAGE, DeadSet
 from eventstore._redis.in_memory import advance_clock
@@ -95,7 +96,7 @@ def test_the_app_gives_the_namespace_and_a_class_its_names(cli, link):
         def perform(self):
             pass
 
-    elsewhere = EventStore.configure([], namespace="shop").broker._connections["default"]
+    elsewhere = EventStore.configure([], namespace="shop") and current_app().connections["default"]
     bury(link, worker="export")
     ids = bury(elsewhere, worker="export") + bury(elsewhere, worker="dump")
     assert listed(cli, "--worker", Export.__name__) == ids

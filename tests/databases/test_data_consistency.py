@@ -17,6 +17,7 @@ from eventstore import (
     RetryError,
     Subscriber,
 )
+from eventstore._app.app import current_app
 from eventstore._redis.in_memory import advance_clock
 from eventstore._redis.overview import overview
 from eventstore._sql import consistency
@@ -165,10 +166,10 @@ def test_always_uses_the_primary_and_its_publisher_asks_for_no_position(app):
 def test_the_relay_gives_a_row_its_position(app, monkeypatch):
     app.configure("sticky")
     with monkeypatch.context() as patch:
-        patch.setattr(app.store.client, "has_just_failed", lambda shard: True)
+        patch.setattr(current_app().engine(), "recent_failure", lambda shard: "down")
         app.write_and_publish()
     assert not overview(app.link).queues
-    assert Relay(app.store.client, app.store._backend.tables()).once().relayed == 1
+    assert Relay(current_app().client, current_app().backend.tables()).once().relayed == 1
     app.replica.server.catch_up()
     assert app.results() == [("replica", 1)]
 

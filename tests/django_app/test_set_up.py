@@ -41,7 +41,7 @@ def test_discovery_and_dotted_paths_with_no_connection(site, redis_server):
         from eventstore._app.app import current_app
         with modify_settings(INSTALLED_APPS={"remove": "plus"}):
             store = current_app()
-        print(len(list(store._all_subscriptions())), store._settings.namespace, connection.connection)
+        print(len(store.subscriptions), store.settings.namespace, connection.connection)
         print(Noted(data={}, current_user="ada").current_user)
         """
     ).stdout

@@ -9,6 +9,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 
 from eventstore import ApplicationWorker, BaseSubscriptions, CloudEvent, EventStore, Subscriber
 from eventstore._admin.outbox import relay
+from eventstore._app.app import current_app
 from eventstore._execution.event_loop import run_coroutine
 from eventstore._sql.outgoing import Outgoing
 from eventstore.contrib.sqlalchemy import metadata
@@ -107,6 +108,6 @@ class Rig:
 
     def close(self):
         self.engine.dispose()
-        primary = getattr(self.store and self.store._backend, "primary", None)
+        primary = getattr(self.store and current_app().backend, "primary", None)
         for (_, is_async), engine in primary._made.items() if primary else ():
             run_coroutine(engine.dispose()) if is_async else engine.dispose()

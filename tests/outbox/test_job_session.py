@@ -6,6 +6,7 @@ import pytest
 from sqlalchemy import exc, text
 
 from eventstore import EventStore
+from eventstore._app.app import current_app
 from eventstore._execution.event_loop import run_coroutine
 from eventstore._sql.sqlalchemy import engines as _engines
 from eventstore.testing import IsolatedStore, consume_event
@@ -50,7 +51,7 @@ def test_waiting_for_a_connection_spends_no_retry(rig, monkeypatch, is_async):
     monkeypatch.setattr(_engines, "MAX_CONNECTIONS", 1)
     monkeypatch.setattr(_engines, "_PATIENCE", 0.05)
     rig.configure(worker_that(lambda session, n: session.execute(ADD, {"n": n}), is_async, retries=0))
-    engines = rig.store._backend.primary
+    engines = current_app().backend.primary
     taken = (engines.asynchronous() if is_async else engines.sync()).connect()
     if is_async:
         run_coroutine(taken.start())

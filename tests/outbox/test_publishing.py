@@ -10,6 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import Session, scoped_session, sessionmaker
 
 from eventstore import ConfigurationError, EventStore, PublishError
+from eventstore._app.app import current_app
 from eventstore._sql.client import Client
 from eventstore._sql.sqlalchemy import status as _status
 from eventstore.contrib.sqlalchemy import metadata
@@ -257,7 +258,7 @@ def test_misuse_is_named(rig):
         with pytest.raises(ConfigurationError, match=message) as caught:
             rig.configure(**options)
         assert "hunter2" not in str(caught.value)
-    assert "app.db" not in repr(rig.configure().store._settings)
+    assert "app.db" not in repr(rig.configure() and current_app().settings)
     for options, message in [
         ({"session": rig.engine}, "must be a SQLAlchemy Session"),
         ({"using": "default"}, "INSTALLED_APPS"),

@@ -13,6 +13,7 @@ from eventstore._admin.doctor import findings
 from eventstore._admin.log import EventLog
 from eventstore._admin.metrics import totals
 from eventstore._admin.outbox import relay as application_relay
+from eventstore._app.app import current_app
 from eventstore._redis.in_memory import advance_clock
 from eventstore._sql import relay
 from eventstore._sql.client import Client
@@ -69,7 +70,7 @@ def test_a_late_commit_is_not_skipped(rig):
         rig.commit_unsent(2)
         running.once()
 
-    running = relay.Relay(rig.configure().store.client, rig.store._backend.tables())
+    running = relay.Relay(rig.configure() and current_app().client, current_app().backend.tables())
     rig.commit_unsent(1, publish=publish_then_be_overtaken)
     running.once()
     assert rig.queued() == [2, 1]
@@ -92,7 +93,7 @@ def test_a_publisher_that_comes_after_the_relay_sends_nothing_twice(rig, monkeyp
     assert (rig.queued(), rig.rows()) == ([], 0)
     rig.relay()
     assert rig.redis.client.zcard("eventstore:receipts") == 1
-    advance_clock(rig.store.broker._connections["default"], 2 * 86_400_000)
+    advance_clock(current_app().connections["default"], 2 * 86_400_000)
     rig.relay()
     assert not rig.redis.client.exists("eventstore:receipts")
 
@@ -155,7 +156,7 @@ def test_a_large_group_is_cut_into_rows_that_hold_every_event(rig):
 def test_a_batch_is_bounded_in_bytes(rig, monkeypatch):
     sizes, send = [], Client.send
     monkeypatch.setattr(relay, "BATCH_BYTES", 25_000)
-    monkeypatch.setattr(Client, "send", lambda self, jobs: sizes.append(len(jobs)) or send(self, jobs))
+    monkeypatch.setattr(Client, "send", lambda self, jobs: sizes.append(len(jobs.jobs)) or send(self, jobs))
     rig.configure().commit_unsent(
         *range(5), publish=lambda n, session: EventStore.publish(ping(n, pad="x" * 10_000), session=session)
     )

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 
 from eventstore import ApplicationWorker, BaseSubscriptions, CloudEvent, EventStore, Subscriber
+from eventstore._app.app import current_app
 from eventstore._redis.in_memory import advance_clock
 from eventstore._redis.lease import Lease
 
@@ -53,7 +54,7 @@ def group(*subscriptions):
 
 class Queued:
     def __init__(self, store):
-        self.store, self.link = store, store.broker._connections["default"]
+        self.store, self.link = store, current_app().connections["default"]
 
     def fetch(self, after=0):
         """Removes and returns the jobs that are due `after` more seconds."""

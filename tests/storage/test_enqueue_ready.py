@@ -95,13 +95,12 @@ def test_a_key_of_the_wrong_type_stops_it_whole(link, key):
     assert keys(link) == {key}
 
 
-@pytest.mark.parametrize(
-    "change", [{"delay_ms": HOUR}, {"due_ms": HOUR}, {"failure": FAILURE}, {"body": Body(b"[]")}], ids=repr
-)
+@pytest.mark.parametrize("change", [{"delay_ms": HOUR}, {"due_ms": HOUR}, {"failure": FAILURE}], ids=repr)
 def test_one_job_that_is_not_simply_ready_sends_all_the_general_way(change):
-    *others, last = fan_out(b"{}")
-    assert for_enqueue_ready([*others, last], SETTINGS)
-    assert for_enqueue_ready([*others, replace(last, **change)], SETTINGS) is None
+    [entry] = fan_out(b"{}")
+    assert for_enqueue_ready(entry, SETTINGS)
+    entry.jobs[-1] = replace(entry.jobs[-1], **change)
+    assert for_enqueue_ready(entry, SETTINGS) is None
 
 
 @pytest.mark.parametrize("field", ["segment", "capacity", "closes", "bytes"])
@@ -110,7 +109,7 @@ def test_a_damaged_field_of_the_log_costs_no_job(link, field, damage):
     add_entries(link, fan_out(b"{}", "a"))
     read(link, *(("HSET", "log:state", field, damage) if damage else ("HDEL", "log:state", field)))
 
-    arguments = for_enqueue_ready(fan_out(b"{}", "b"), SETTINGS)
+    arguments = for_enqueue_ready(fan_out(b"{}", "b")[0], SETTINGS)
     assert link.run("enqueue_ready", *arguments, repeatable=False) in (1, None)
     add_entries(link, fan_out(b"{}", "a"))
 

@@ -17,7 +17,7 @@ from eventstore import ApplicationWorker, CloudEvent
 from eventstore._app.app import App
 from eventstore._config import settings
 from eventstore._events.cloud_event import known_events
-from eventstore._jobs.worker import known_workers
+from eventstore._jobs.worker import is_concrete, known_workers
 
 CATALOGS = (known_events, known_workers)
 
@@ -30,7 +30,7 @@ def make_known(*classes):
     for cls in classes:
         if issubclass(cls, CloudEvent) and cls._definition:
             known_events.add(cls)
-        elif issubclass(cls, ApplicationWorker) and cls._is_concrete():
+        elif issubclass(cls, ApplicationWorker) and is_concrete(cls):
             known_workers.add(cls)
 
 

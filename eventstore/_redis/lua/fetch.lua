@@ -77,7 +77,7 @@ local function consider(queue, source, id, record, has_parked)
   if not any_rules and not has_parked then return take(id, record) end
   local header = read_header(record)
   local gate = gate_of(header.w)
-  if header.superseded then
+  if header.superseded and not header.o then -- In a line, it can do no harm by running first.
     note(id, header, "replaced", header.superseded)
     forget({ id })
   elseif gate.drop then
