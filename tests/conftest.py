@@ -6,6 +6,7 @@ from click.testing import CliRunner
 from eventstore._cli import main
 from eventstore._redis.connection import Connection
 from tests.support import isolation
+from tests.support.faults import rigged
 from tests.support.postgres import PostgresReplica, PostgresServer
 from tests.support.projects import Project
 from tests.support.servers import RedisServer
@@ -62,6 +63,13 @@ def project(tmp_path, redis_server):
     project = Project(tmp_path, redis_server.url)
     yield project
     project.close()
+
+
+@pytest.fixture
+def rig(tmp_path, redis_server):
+    """A project that runs tests/support/faulty_app.py."""
+    with rigged(tmp_path, redis_server.url) as rig:
+        yield rig
 
 
 @pytest.fixture

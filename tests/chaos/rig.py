@@ -13,9 +13,9 @@ import psutil
 from tests.chaos import bait, sabotage, workload
 from tests.chaos.ledger import record
 from tests.chaos.proxy import Proxy
-from tests.storage.kit import link_to
 from tests.support.projects import Project
 from tests.support.servers import RedisServer
+from tests.support.storage import link_to
 
 _ROOT = Path(__file__).parents[2]
 _STARTING = threading.Lock()

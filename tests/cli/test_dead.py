@@ -13,10 +13,10 @@ from eventstore._app.app import current_app
 from eventstore._jobs.records import EVENTS, Failure
 from eventstore._redis.dead_set import PAGE, DeadSet
 from eventstore._redis.in_memory import advance_clock
-from tests.cli.stored import bury, listen, put, take_all
 from tests.support.kit import nack, share
 from tests.support.projects import BIN
 from tests.support.servers import leftover_keys
+from tests.support.stored import bury, listen, put, take_all
 
 HOUR_MS = 3_600_000
 

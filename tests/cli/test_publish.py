@@ -7,7 +7,7 @@ import pytest
 from eventstore import BaseSubscriptions, CloudEvent, EventStore, Subscriber
 from eventstore._redis.connection import RedisTrouble
 from eventstore._redis.enqueue import enqueue
-from tests.cli.stored import take_all
+from tests.support.stored import take_all
 
 
 class PaidEvent(CloudEvent):

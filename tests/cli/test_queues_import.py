@@ -11,9 +11,9 @@ from eventstore._redis.connection import RedisTrouble
 from eventstore._redis.external_queues import ExternalQueues
 from eventstore._redis.imports import ImportLedger
 from eventstore._redis.in_memory import advance_clock
-from tests.cli.stored import listen, take_all
 from tests.support.kit import nack
 from tests.support.servers import RedisServer
+from tests.support.stored import listen, take_all
 from tests.support.waiting import wait_for
 
 NOTHING = {"ready": 0, "scheduled": 0, "dead": 0, "unreadable": 0, "remaining": 0}

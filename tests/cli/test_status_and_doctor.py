@@ -7,8 +7,8 @@ from eventstore import EventStore
 from eventstore._redis.connection import Connection
 from eventstore._redis.in_memory import advance_clock
 from eventstore._redis.lease import LIFETIME_MS
-from tests.cli.stored import bury, listen, put
 from tests.support.servers import RedisServer
+from tests.support.stored import bury, listen, put
 
 ADMIN_COMMANDS = [
     ("status",),

@@ -11,7 +11,7 @@ from eventstore._config.project import import_app
 from eventstore.dashboard import create_app
 from eventstore.dashboard._server import serving
 from tests.dashboard.shop import SOURCE
-from tests.storage.kit import link_to
+from tests.support.storage import link_to
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]

@@ -11,9 +11,9 @@ from eventstore import EventStore
 from eventstore._admin.status import status
 from eventstore.dashboard import create_app
 from eventstore.dashboard._server import serving
-from tests.cli.stored import bury, put
 from tests.dashboard.pages import PAGES
 from tests.dashboard.shop import MARKUP
+from tests.support.stored import bury, put
 from tests.support.waiting import wait_for
 
 

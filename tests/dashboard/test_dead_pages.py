@@ -6,9 +6,9 @@ from eventstore._admin import dead_pages
 from eventstore._admin.dead import DeadJobs, Selection
 from eventstore._admin.dead_pages import dead_page
 from eventstore._redis.dead_set import DeadSet
-from tests.cli.stored import bury
-from tests.storage.kit import link_to
 from tests.support.servers import RedisServer
+from tests.support.storage import link_to
+from tests.support.stored import bury
 
 
 def every_page(size, **filters):

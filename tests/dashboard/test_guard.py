@@ -7,8 +7,8 @@ from starlette.responses import RedirectResponse
 from eventstore import ConfigurationError
 from eventstore._admin.status import status
 from eventstore.dashboard import create_app
-from tests.cli.stored import bury
 from tests.dashboard.pages import OWN_PAGE, PAGES
+from tests.support.stored import bury
 
 PASSWORD = "correct hörse: battery"
 

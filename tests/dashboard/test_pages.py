@@ -11,9 +11,9 @@ from eventstore._redis.overview import overview
 from eventstore._redis.samples import StoredSample, store_sample
 from eventstore.dashboard._charts import chart
 from eventstore.dashboard._formats import duration, share, with_commands
-from tests.cli.stored import bury, listen, put, take_all
 from tests.dashboard.pages import OWN_PAGE, PAGES, links, rows, text
 from tests.support.servers import RedisServer
+from tests.support.stored import bury, listen, put, take_all
 
 
 def test_with_only_a_url_each_page_says_what_is_missing(no_app, open_client):

@@ -13,10 +13,10 @@ from fastapi import FastAPI
 from eventstore._cli import main
 from eventstore.dashboard import create_app
 from eventstore.dashboard._server import _listen
-from tests.cli.stored import bury
 from tests.dashboard.pages import OWN_PAGE, PAGES, links, text
 from tests.dashboard.shop import SOURCE
 from tests.support.doc_pages import ROOT, blocks
+from tests.support.stored import bury
 
 PASSWORD = "correct horse battery"
 

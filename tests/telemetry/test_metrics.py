@@ -18,8 +18,8 @@ from eventstore._redis.in_memory import advance_clock
 from eventstore._redis.samples import StoredSample, read_samples, store_sample, take_sample
 from eventstore._redis.tally import Tally
 from eventstore.contrib.prometheus import EventStoreCollector
-from tests.faults.rig import Rig, link_to
 from tests.support.doc_pages import ROOT
+from tests.support.faults import Rig, link_to
 from tests.support.kit import RawJob
 from tests.support.servers import RedisServer
 from tests.telemetry.apps import APP, lines, samples, total

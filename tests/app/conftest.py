@@ -1,0 +1,1 @@
+from tests.publishing.conftest import configure  # noqa: F401

@@ -1,0 +1,15 @@
+import pytest
+
+from eventstore._redis.in_memory import in_memory_connection
+from tests.support.storage import link_to
+
+
+@pytest.fixture(params=["redis", "fakeredis"])
+def link(request):
+    link = (
+        link_to(request.getfixturevalue("redis_server"))
+        if request.param == "redis"
+        else in_memory_connection()
+    )
+    yield link
+    link.close()

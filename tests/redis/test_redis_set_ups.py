@@ -1,0 +1,115 @@
+"""Sentinel, TLS and ACL users. Most other tests use a Unix socket."""
+
+import subprocess
+
+import pytest
+from click.testing import CliRunner
+
+from eventstore import ConfigurationError
+from eventstore._cli import main
+from eventstore._redis.address import parse_address
+from eventstore._redis.connection import RedisTrouble
+from tests.support.doc_pages import ROOT, blocks
+from tests.support.faults import job, link_to, rigged
+from tests.support.sentinel import replicated
+from tests.support.servers import RedisServer, free_port, leftover_keys
+
+
+def test_workers_and_publishers_follow_a_sentinel_failover_with_a_backlog(tmp_path):
+    names = [f"{n:03}" for n in range(300)]
+    with replicated(down_after_ms=2000) as group, rigged(tmp_path, group.url()) as rig:
+        worker = rig.worker()
+        rig.send_all([job("Plain", name, "wait", "go") for name in names])
+        rig.wait_for_records(8, step="start")
+        group.primary.kill()
+        rig.open("go")
+
+        rig.wait_for(lambda: set(rig.names("end")) == set(names), "the backlog", timeout=90)
+        rig.send("Plain", "after")
+        rig.reached("after", "end")
+        assert worker.stop() == 0
+        assert leftover_keys(group.replicas[0]) == []
+        assert "Redis answers again" in worker.output
+        assert "hunter2" not in worker.output
+
+
+def test_tls_checks_the_server_and_presents_a_client_certificate(tmp_path):
+    key, certificate, port = tmp_path / "key.pem", tmp_path / "certificate.pem", free_port()
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    files = {"tls_cert_file": certificate, "tls_key_file": key, "tls_ca_cert_file": certificate}
+    untrusting = f"rediss://127.0.0.1:{port}/0?ssl_certfile={certificate}&ssl_keyfile={key}"
+    url = f"{untrusting}&ssl_ca_certs={certificate}"
+    with RedisServer(tls_port=port, **files), rigged(tmp_path, url) as rig:
+        worker = rig.worker()
+        rig.send_all([job("Plain", "job", "nothing", "x" * 50_000) for _ in range(20)])
+        rig.wait_until_drained()
+        assert rig.names("end") == ["job"] * 20
+        assert rig.link.connections_made == 1
+        assert "ERROR" not in worker.output
+        with pytest.raises(RedisTrouble, match="certificate verify failed"):
+            link_to(untrusting).command("PING")
+
+
+def test_the_documented_acl_user_can_do_everything(tmp_path, unconfigured):
+    [rule] = [
+        block for block in blocks(ROOT / "docs/operate/redis.md", "text") if block.startswith("ACL SETUSER")
+    ]
+    with RedisServer(tcp=True, requirepass="other") as server:
+        server.client.execute_command(*rule.replace(">PASSWORD", ">hunter2/@").split())
+        with rigged(tmp_path, f"redis://eventstore:hunter2%2F%40@127.0.0.1:{server.port}/3") as rig:
+            worker = rig.worker("--verbose")
+            rig.python("""
+                group = [happened("x" * 2000), happened("flaky", "fail", "ValueError", 1)]
+                EventStore.publish_group(group)
+                Plain.perform_async("doomed", "fail", "PermanentError")
+            """)
+            rig.wait_until_drained()
+            rig.open("now")
+            rig.send("Plain", "killer", "crash", "now")
+            worker.wait_for_output("(crashed)")
+            assert worker.stop() == 0
+            for command in ("status", "dead list", "dead retry --all"):
+                result = CliRunner().invoke(main, ["--url", rig.env["EVENTSTORE_URL"], *command.split()])
+                assert result.exit_code == 0, result.output
+            assert rig.steps("flaky", "end")
+            assert server.client.acl_log() == []
+            assert "hunter2" not in worker.output
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "redis://:hunter2@127.0.0.1:{port}/0",
+        "redis://someone:hunter2@127.0.0.1:{closed}/0",
+        "redis://127.0.0.1:{port}/0?password=hunter2",
+        "unix://:hunter2@{socket}",
+        "redis+sentinel://:hunter2@127.0.0.1:{closed}/jobs?sentinel_password=hunter2",
+    ],
+)
+def test_a_failure_to_connect_shows_no_password(template):
+    with RedisServer(tcp=True, requirepass="other") as server:
+        link = link_to(template.format(port=server.port, socket=server.socket, closed=free_port()))
+        with pytest.raises(RedisTrouble, match="cannot be reached") as trouble:
+            link.command("PING")
+    assert "hunter2" not in str(trouble.value)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "redis://:hunter2/x@host/0",
+        "redis://:hunter2#x@host/0",
+        "redis://:hunter2?x@host/0",
+        "redis://:12?hunter2=x@host/0",
+        "redis://:hunter2@host/zero",
+        "redis://:hunter2@host/0?unknown=1",
+        "redis+sentinel://:hunter2@host",
+        "http://:hunter2@host",
+        "unix://",
+    ],
+)
+def test_a_bad_url_is_refused_without_being_shown(url):
+    with pytest.raises(ConfigurationError, match="Use redis://") as refusal:
+        parse_address(url)
+    assert "hunter2" not in str(refusal.value)

@@ -1,0 +1,183 @@
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from sqlalchemy import text
+from sqlalchemy.exc import InvalidRequestError
+
+from eventstore import ApplicationWorker, ConfigurationError, EventStore, RetryError, Subscriber
+from eventstore._execution.chain import SnoozeRequest
+from eventstore._sql.sqlalchemy.inbox import InboxScope
+from eventstore.testing import IsolatedStore, consume_event, subscribes_to_event
+from tests.sql.rig import Export, Ping, only_postgres, only_sqlite, ping
+from tests.support.waiting import wait_for
+
+ADD = text("INSERT INTO effects VALUES (:n)")
+
+
+def recorder(then=lambda self, event: None, **attributes):
+    def handle_event(self, event):
+        self.session.execute(ADD, {"n": event.data["n"]})
+        then(self, event)
+
+    attributes = {"worker_name": "recorder", "inbox": True, "handle_event": handle_event} | attributes
+    return type("Recorder", (Subscriber,), {"__module__": __name__, **attributes})
+
+
+def test_redelivery_has_one_effect_whatever_the_handler_does_to_its_session(rig):
+    def then(self, event):
+        n = event.data["n"]
+        Export.set(session=self.session).perform_async(n)
+        if n == 2 and self.job.attempt == 1:
+            self.session.commit()
+            raise RetryError
+        if n == 3:
+            self.session.rollback()
+            self.session.execute(ADD, {"n": 30})
+
+    worker = recorder(then)
+    rig.configure(worker)
+    events = [ping(1), ping(2), ping(3)]
+    with IsolatedStore() as store:
+        EventStore.publish_group(events)
+        store.drain()
+        assert rig.effects() == [1, 30]
+        store.advance(3600)
+        EventStore.publish_group(events)
+        store.drain(seed=1)
+    assert rig.effects() == [1, 2, 30]
+    assert subscribes_to_event(worker, ping(4), state=rig.effects)
+    assert consume_event(worker, Ping(data={"n": 5}, id=events[0].id, source="elsewhere"))
+    assert rig.effects() == [1, 2, 4, 5, 30]
+
+
+def test_an_async_handler_gets_an_async_session(rig):
+    async def handle_event(self, event):
+        await self.session.execute(ADD, {"n": event.data["n"]})
+        await self.session.commit()
+        await asyncio.sleep(0)
+        if event.data["n"] == 2:
+            raise KeyError
+
+    worker = recorder(handle_event=handle_event)
+    rig.configure(worker)
+    assert subscribes_to_event(worker, ping(1), state=rig.effects)
+    with pytest.raises(KeyError):
+        consume_event(worker, ping(2))
+    assert rig.effects() == [1]
+    assert len(rig.sql("SELECT key FROM eventstore_inbox")) == 1
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_handler_cannot_commit_the_record_early(rig, is_async):
+    async def handle_event(self, event):
+        await self.session.execute(ADD, {"n": 1})
+        await (await self.session.connection()).commit()
+
+    options = {"handle_event": handle_event} if is_async else {}
+    worker = recorder(lambda self, event: self.session.connection().commit(), **options)
+    rig.configure(worker)
+    for _ in range(2):
+        with pytest.raises(InvalidRequestError, match="cannot commit its connection"):
+            consume_event(worker, ping(1))
+    assert (rig.effects(), rig.sql("SELECT key FROM eventstore_inbox")) == ([], [])
+
+
+def test_concurrent_redeliveries_run_the_handler_once(rig):
+    runs, arrivals, event = [], threading.Barrier(4), ping(1)
+    waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+
+    def then(self, event):
+        runs.append(event.id)
+        if "postgres" in rig.url:
+            wait_for(lambda: rig.sql(waiting) == [3], "the others to wait for this transaction")
+
+    def deliver(_):
+        arrivals.wait()
+        consume_event(worker, event)
+
+    worker = recorder(then)
+    rig.configure(worker)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(deliver, range(4)))
+    assert (runs, rig.effects()) == ([event.id], [1])
+
+
+@only_sqlite
+def test_a_renamed_worker_shares_its_inbox_with_the_old_release(rig, monkeypatch):
+    worker = recorder()
+    rig.configure(worker)
+    old, new = ping(1), ping(2)
+    consume_event(worker, old)
+    with monkeypatch.context() as renamed:
+        renamed.setattr(worker, "worker_name", "renamed")
+        renamed.setattr(worker, "previous_names", ["recorder"])
+        consume_event(worker, old)
+        consume_event(worker, new)
+    consume_event(worker, new)
+    assert rig.effects() == [1, 2]
+
+
+@only_sqlite
+@pytest.mark.parametrize("names", [["recorder"], ["old", "old"]])
+def test_a_name_that_is_given_twice_skips_no_event(rig, names):
+    worker = recorder(previous_names=names)
+    rig.configure(worker)
+    assert subscribes_to_event(worker, ping(1), state=rig.effects)
+    assert rig.effects() == [1]
+
+
+def test_old_records_are_pruned(rig):
+    worker = recorder()
+    rig.configure(worker, keep_inbox_for=3600)
+    rig.sql("INSERT INTO eventstore_inbox VALUES ('old', 'w', 1), ('recent', 'w', 99999999999999)")
+    consume_event(worker, ping(1))
+    assert rig.sql("SELECT key FROM eventstore_inbox WHERE worker = 'w'") == ["recent"]
+
+
+@only_postgres
+def test_a_database_restart_between_two_jobs_fails_neither(rig, postgres):
+    worker = recorder()
+    rig.configure(worker)
+    consume_event(worker, ping(0))
+    rig.engine.dispose()
+    postgres.server.restart()
+    for n in range(1, 20):
+        consume_event(worker, ping(n))
+    assert postgres.connections() == 1
+    assert rig.effects() == list(range(20))
+
+
+@only_sqlite
+def test_a_scope_can_put_off_the_rest_of_a_group_without_spending_a_retry(rig, monkeypatch):
+    run, refusals, attempts = InboxScope.run, [2], []
+
+    def busy_once(self, worker, handler):
+        if worker.event.data["n"] in refusals:
+            refusals.clear()
+            raise SnoozeRequest(1_000)
+        run(self, worker, handler)
+
+    monkeypatch.setattr(InboxScope, "run", busy_once)
+    rig.configure(recorder(lambda self, event: attempts.append(self.job.attempt), retries=0))
+    with IsolatedStore() as store:
+        EventStore.publish_group([ping(1), ping(2), ping(3)])
+        store.drain()
+        assert rig.effects() == [1]
+        store.advance(1)
+        store.drain()
+    assert (rig.effects(), attempts) == ([1, 2, 3], [1, 1, 1])
+
+
+def test_an_inbox_that_cannot_work_says_why(rig):
+    with pytest.raises(ConfigurationError, match="Only a Subscriber"):
+        type("Plain", (ApplicationWorker,), {"inbox": True, "perform": lambda self: None})
+    worker = recorder()
+    with pytest.raises(ConfigurationError, match="Pass database_url="):
+        rig.configure(worker, database_url=None)
+    with pytest.raises(ConfigurationError, match="in-memory"):
+        rig.configure(worker, database_url="sqlite://")
+    rig.configure(worker).sql("DROP TABLE eventstore_inbox")
+    with pytest.raises(ConfigurationError, match=r"eventstore_inbox does not exist.*relay --create-tables"):
+        consume_event(worker, ping(1))
