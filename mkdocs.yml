@@ -35,6 +35,7 @@ plugins:
             # Where a name is defined is private, so show neither its source nor its private bases.
             show_source: false
             show_bases: false
+            show_attribute_values: false
             inherited_members: true
             filters: ["!^_", "^__init__$"]
             merge_init_into_class: true
@@ -47,47 +48,100 @@ plugins:
 nav:
   - Home: index.md
   - Start:
-      - start/coming-from.md
       - start/install.md
       - start/tutorial.md
+      - start/concepts.md
+      - start/coming-from.md
   - Guides:
-      - guides/events.md
-      - guides/outbox.md
-      - guides/routing.md
-      - guides/subscriptions.md
-      - guides/testing.md
-      - guides/workers.md
+      - Events:
+          - guides/events.md
+          - guides/subscriptions.md
+          - guides/publishing.md
+          - guides/outbox.md
+          - guides/inbox.md
+          - guides/context.md
+          - guides/hidden-fields.md
+      - Jobs:
+          - guides/workers.md
+          - guides/retries.md
+          - guides/time-limits.md
+          - guides/limits.md
+          - guides/ordering.md
+          - guides/deduplication.md
+          - guides/deferring.md
+          - guides/cron.md
+          - guides/backlogs.md
+          - guides/routing.md
+      - Testing and changing:
+          - guides/testing.md
+          - guides/versions.md
   - Integrations:
-      - integrations/catalog.md
       - integrations/django.md
-      - integrations/dramatiq.md
-      - integrations/fastapi.md
-      - integrations/http.md
-      - integrations/replicas.md
       - integrations/sqlalchemy.md
+      - integrations/fastapi.md
+      - integrations/replicas.md
+      - integrations/health-signals.md
+      - integrations/http.md
+      - integrations/catalog.md
+      - integrations/dramatiq.md
+      - integrations/moving-from-dramatiq.md
   - Operate:
-      - operate/dashboard.md
-      - operate/deploys.md
-      - operate/event-log.md
-      - operate/logs.md
-      - operate/maintenance.md
-      - operate/metrics.md
-      - operate/redis.md
-      - operate/running.md
-      - operate/tracing.md
+      - Set up:
+          - operate/running.md
+          - operate/redis.md
+          - operate/failover.md
+          - operate/capacity.md
+          - operate/shards.md
+          - operate/relay.md
+          - operate/deploys.md
+      - Watch:
+          - operate/dashboard.md
+          - operate/logs.md
+          - operate/metrics.md
+          - operate/tracing.md
+          - operate/event-log.md
+      - Mend:
+          - operate/troubleshooting.md
+          - operate/dead-jobs.md
+          - operate/stuck-jobs.md
+          - operate/replay.md
+          - operate/maintenance.md
   - Reference:
-      - reference/api/errors.md
-      - reference/api/events.md
-      - reference/api/integrations.md
-      - reference/api/store.md
-      - reference/api/testing.md
-      - reference/api/workers.md
-      - reference/cli.md
-      - reference/configuration.md
-      - reference/guarantees.md
-      - reference/performance.md
-      - reference/states.md
+      - General:
+          - reference/glossary.md
+          - reference/configuration.md
+          - reference/cli.md
+          - reference/errors.md
+          - reference/states.md
+          - reference/guarantees.md
+          - reference/performance.md
+      - In your code:
+          - reference/events.md
+          - reference/workers.md
+          - reference/outbox.md
+          - reference/testing.md
+          - reference/django.md
+          - reference/sqlalchemy.md
+          - reference/replicas.md
+          - reference/http.md
+      - In production:
+          - reference/processes.md
+          - reference/compatibility.md
+          - reference/event-log.md
+          - reference/dashboard.md
+          - reference/metrics.md
+          - reference/telemetry.md
+      - API:
+          - reference/api/store.md
+          - reference/api/events.md
+          - reference/api/workers.md
+          - reference/api/errors.md
+          - reference/api/testing.md
+          - reference/api/integrations.md
   - Internals:
+      - internals/walkthrough.md
       - internals/architecture.md
       - internals/storage.md
-      - internals/walkthrough.md
+      - internals/outbox-tables.md
+      - internals/chaos.md
+      - internals/benchmarks.md

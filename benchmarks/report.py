@@ -8,7 +8,7 @@ from benchmarks import chart, samples
 from benchmarks.harness import ROOT
 from benchmarks.sections import SECTIONS
 from benchmarks.tables import section_table
-from benchmarks.targets import target_table
+from benchmarks.targets import ratio_table
 
 _PAGE = ROOT / "docs/reference/performance.md"
 _BEGIN, _END = "<!-- Written by `python -m benchmarks.report`, from here. -->", "<!-- To here. -->"
@@ -39,10 +39,10 @@ def main(path, draft):
 
 def _blocks(sections):
     yield "![Bar charts of eventstore and its peers. The tables below have the figures.](performance.svg)"
-    yield "## Targets"
     yield f"Measured on {'; and on '.join(dict.fromkeys(each.machine for each in sections.values()))}."
     yield "A figure is the median of the rounds, with their range in brackets."
-    yield target_table(sections)
+    yield "## Ratios"
+    yield ratio_table(sections)
     yield "## Every figure"
     for name, section in sections.items():
         rounds = max((len(values) for row in section.rows.values() for values in row.values()), default=0)

@@ -152,3 +152,9 @@ def _row(target, sections):
 def target_table(sections, only=None):
     rows = [_row(each, sections) for each in _targets() if not only or each.section in only]
     return markdown(["Measure", "Result", "Must reach", "Aim", "Verdict"], rows) if rows else ""
+
+
+def ratio_table(sections):
+    """For the manual, which gives figures and no verdicts. Its other tables have those that are no ratio."""
+    rows = [_row(each, sections)[:2] for each in _targets() if each.unit == TIMES]
+    return markdown(["Measure", "Result"], rows)

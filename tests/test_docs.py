@@ -1,29 +1,48 @@
+"""The manual's examples, and what `make docs` does not check."""
+
 import re
 
 import pytest
 
-from tests.support.doc_pages import PAGES, blocks, lay_out
+from tests.support.doc_pages import PAGES, ROOT, blocks, lay_out
 
-# Django's modules cannot be imported without its set-up, so tests/django_app runs that page.
-# The HTTP page needs a token and a server, so tests/http runs it.
-WITH_EXAMPLES = [
-    page
-    for page in PAGES
-    if page.name not in ("django.md", "http.md") and (blocks(page, "python") or blocks(page, "pycon"))
-]
+# Each of these has a test of its own, which gives it the set-up that it needs.
+RUN_ELSEWHERE = {
+    "docs/integrations/catalog.md",  # tests/catalog
+    "docs/integrations/django.md",  # tests/django_app
+    "docs/integrations/http.md",  # tests/http
+    "docs/start/tutorial.md",  # tests/test_tutorial.py
+}
+WITH_EXAMPLES = {
+    str(page.relative_to(ROOT)) for page in PAGES if blocks(page, "python") or blocks(page, "pycon")
+}
+
+# One process for a whole page, since starting it is most of the cost.
+RUN_EXAMPLES = """
+import doctest, importlib, os, sys
+
+for module in sys.argv[1:]:
+    importlib.import_module(module)
+if os.path.exists("example.txt"):
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    sys.exit(doctest.testfile("example.txt", module_relative=False, optionflags=flags).failed)
+"""
 
 
-@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", sorted(WITH_EXAMPLES - RUN_ELSEWHERE))
 def test_examples_run(page, project):
-    files = lay_out(page, project)
+    files = lay_out(ROOT / page, project)
     tests = [name for name in files if re.search(r"(^|/)(test_\w+|conftest)\.py$", name)]
     modules = [name[:-3].replace("/", ".") for name in files if name.endswith(".py") and name not in tests]
-    if modules:
-        project.run("python", "-c", f"import {', '.join(name.removesuffix('.__init__') for name in modules)}")
-    if "example.txt" in files:
-        project.run("python", "-m", "doctest", "-o", "ELLIPSIS", "-o", "NORMALIZE_WHITESPACE", "example.txt")
+    project.run("python", "-c", RUN_EXAMPLES, *(name.removesuffix(".__init__") for name in modules))
     if tests:
         project.run("python", "-m", "pytest", "-q", "-p", "no:cacheprovider")
+
+
+def test_fragments_are_python():
+    for page in PAGES:
+        for fragment in blocks(page, "py"):
+            compile(fragment, page, "exec")
 
 
 def anchors(page):
@@ -31,10 +50,24 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    prose = re.sub(r"^```.*?^```$|`[^`\n]*`", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+@pytest.mark.parametrize("name", ["README.md", "CHANGELOG.md"])
+def test_links_from_outside_the_manual_lead_somewhere(name):
+    prose = re.sub(r"^```.*?^```$|`[^`\n]*`", "", (ROOT / name).read_text(), flags=re.MULTILINE | re.DOTALL)
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
-        target = page.parent / path if path else page
-        assert target.exists(), f"{page.name} links to {path}"
-        assert not anchor or anchor in anchors(target), f"{page.name} links to {path}#{anchor}"
+        target = ROOT / (path or name)
+        assert target.exists(), f"{name} links to {path}"
+        assert not anchor or anchor in anchors(target), f"{name} links to {path}#{anchor}"
+
+
+def test_the_api_reference_has_every_public_name():
+    pages = "".join(page.read_text() for page in ROOT.glob("docs/reference/api/*.md"))
+    shown = re.findall(r"^::: (\S+)$", pages, re.MULTILINE)
+    public = re.findall(r"^eventstore\.[\w.]+", (ROOT / "tests/public_surface.txt").read_text(), re.MULTILINE)
+    # A module or a class is shown with its members. The errors are shown once, in their own module.
+    missing = [
+        name
+        for name in public
+        if not any(f"{name}.".startswith(f"{each}.") for each in shown)
+        and name.replace("eventstore.", "eventstore.errors.") not in public
+    ]
+    assert missing == ["eventstore.contrib"]  # It only holds other modules.

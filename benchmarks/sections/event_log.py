@@ -7,7 +7,7 @@ _LOG = "eventstore:log*"
 
 @section(rounds=7)
 def log(bench):
-    """The event log and fates, and Redis's costs"""
+    """The event log and history, and Redis's costs"""
     for to, full in ((1, 6_000), (5, 2_000)):
         events = bench.size(full)
         jobs = events * to

@@ -2,7 +2,8 @@
 
 A block whose first line is a comment that names a file, such as `# shop/events.py`, is saved as that
 file (a later block of the same name is appended). The other `python` blocks, joined in order, are the
-module `example`. `pycon` blocks are doctests that see that module's names.
+module `example`. `pycon` blocks are doctests that see that module's names. A `py` block is a
+fragment, and is not run.
 """
 
 import re

@@ -206,7 +206,9 @@ def test_the_alerts_and_the_manual_name_the_metrics_that_exist(link, redis_serve
     declared = set(re.findall(r"^# TYPE (\w+)", text, re.MULTILINE))
     in_alerts = set(re.findall(r"eventstore_\w+", (ROOT / "docs/operate/alerts.yml").read_text()))
     assert len(in_alerts) > 10 and in_alerts <= declared | {each.name for each in samples(text)}
-    assert set(re.findall(r"`(eventstore_\w+)`", (ROOT / "docs/operate/metrics.md").read_text())) == declared
+    assert (
+        set(re.findall(r"`(eventstore_\w+)`", (ROOT / "docs/reference/metrics.md").read_text())) == declared
+    )
 
 
 def test_a_missing_library_is_named(link, monkeypatch):
