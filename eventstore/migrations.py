@@ -25,7 +25,7 @@ def migrate_queue(
     return _run(_chores.migration(old, new, workers, to_shard), dry_run=dry_run)
 
 
-def _run(chore: _chores.Chore, *, dry_run: bool) -> ChoreResult:
+def _run(chore: _chores.Maintenance, *, dry_run: bool) -> ChoreResult:
     if dry_run:
         return chore.forecast()
     for _ in chore.steps():

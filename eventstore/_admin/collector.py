@@ -74,7 +74,7 @@ def _add_what_is_declared(shards: Mapping[str, _Shard]) -> None:
             shard.counts.jobs.setdefault(labels, {})
     for shard in shards.values():
         empty = declared_queues() - {queue.name for queue in shard.overview.queues}
-        shard.overview.queues.extend(QueueCount(name, 0, 0, 0, 0) for name in sorted(empty))
+        shard.overview.queues.extend(map(QueueCount, sorted(empty)))
 
 
 def _families(shards: Mapping[str, _Shard], unreachable: Iterable[str]) -> Iterator[Metric]:
@@ -129,7 +129,7 @@ def _queue_families(shards: Mapping[str, _Shard]) -> Iterator[Metric]:
         }
         return _gauge(f"queue_{name}", text, ("queue", "shard"), values)
 
-    yield by_queue("depth", "Jobs that are ready to run.", lambda queue, _: queue.ready + queue.suspects)
+    yield by_queue("depth", "Jobs that are ready to run.", lambda queue, _: queue.ready)
     yield by_queue("age_seconds", "The wait of the oldest ready job.", lambda queue, _: queue.lag_ms / 1000)
     yield by_queue("parked", "Jobs that are over a limit, or deferred.", lambda queue, _: queue.parked)
     yield by_queue(
@@ -158,7 +158,7 @@ def _shard_families(shards: Mapping[str, _Shard], unreachable: Iterable[str]) ->
     yield by_shard(
         "jobs_running",
         "Jobs that worker processes have taken.",
-        lambda seen: sum(process.held for process in seen.processes),
+        lambda seen: sum(process.running for process in seen.processes),
     )
     yield _gauge(
         "jobs_held",

@@ -9,8 +9,7 @@ import msgspec
 from eventstore._admin.dead import DeadJob, hidden_by_worker, listed, matcher
 from eventstore._admin.servers import from_each_server
 from eventstore._redis.connection import Connection
-from eventstore._redis.dead_order import Position, newest_before
-from eventstore._redis.dead_set import PAGE, DeadRecord, DeadSet
+from eventstore._redis.dead_set import PAGE, DeadRecord, DeadSet, Position, newest_before
 
 __all__ = ["DeadPage", "Position", "dead_page"]
 

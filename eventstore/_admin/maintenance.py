@@ -13,10 +13,10 @@ from eventstore._config.settings import NoApp
 from eventstore._jobs.records import CALL, Header
 from eventstore._jobs.routing.names import QUEUE_NAME
 from eventstore._jobs.routing.router import Router
-from eventstore._redis import maintenance as chores
+from eventstore._redis import maintenance
 from eventstore._redis.backlog import Choice, State, count_jobs
 from eventstore._redis.connection import Connection
-from eventstore._redis.renames import renames
+from eventstore._redis.limiters import renames
 from eventstore._support.names import did_you_mean
 from eventstore.errors import ConfigurationError
 
@@ -41,11 +41,11 @@ class ChoreResult:
 class _Task(NamedTuple):
     connection: Connection
     choice: Choice
-    one_pass: Callable[[], chores.Steps]
+    one_pass: Callable[[], maintenance.Steps]
     leaves: tuple[State, ...] = ()
 
 
-class Chore:
+class Maintenance:
     """Counts the jobs when it is made, so a shard that is down stops it before anything changes."""
 
     def __init__(self, tasks: Sequence[_Task], workers_to_forget: Sequence[str] = ()) -> None:
@@ -76,25 +76,25 @@ class Chore:
                     break
             # Last, or the end of a deferral would set the jobs running.
             if self._workers_to_forget:
-                chores.forget_workers(task.connection, self._workers_to_forget)
+                maintenance.forget_workers(task.connection, self._workers_to_forget)
 
 
-def removal(workers: Sequence[str]) -> Chore:
+def removal(workers: Sequence[str]) -> Maintenance:
     if not workers:
         raise ConfigurationError("Name at least one worker whose jobs are to be removed.")
     names = _all_names(workers)
     choice = Choice(only=dict.fromkeys(names, True))
     connections = servers().values()
-    return Chore(
+    return Maintenance(
         [
-            _Task(connection, choice, partial(chores.remove, connection, choice), ("running", "dead"))
+            _Task(connection, choice, partial(maintenance.remove, connection, choice), ("running", "dead"))
             for connection in connections
         ],
         names,
     )
 
 
-def migration(old: str, new: str, workers: Sequence[str] = (), to_shard: str | None = None) -> Chore:
+def migration(old: str, new: str, workers: Sequence[str] = (), to_shard: str | None = None) -> Maintenance:
     connections = servers()
     for queue in (old, new):
         if not isinstance(queue, str) or not QUEUE_NAME.fullmatch(queue):
@@ -112,12 +112,14 @@ def migration(old: str, new: str, workers: Sequence[str] = (), to_shard: str | N
         for source in sorted(
             connections.values(), key=lambda connection: connection is not connections[shard]
         ):
-            if not chores.are_one_server(source, connections[shard]):
-                move = partial(chores.move_between, source, connections[shard], shard, choice, new, replicas)
+            if not maintenance.are_one_server(source, connections[shard]):
+                move = partial(
+                    maintenance.move_between, source, connections[shard], shard, choice, new, replicas
+                )
                 tasks.append(_Task(source, choice, move, ("running",)))
             elif old != new and source is connections[shard]:
-                tasks.append(_Task(source, choice, partial(chores.move_within, source, choice, new)))
-    return Chore(tasks)
+                tasks.append(_Task(source, choice, partial(maintenance.move_within, source, choice, new)))
+    return Maintenance(tasks)
 
 
 def is_served(queue: str) -> bool:

@@ -109,7 +109,7 @@ def _at_gate(situation: Situation) -> str | None:
 def _in_process(process: ProcessCount | None) -> str:
     if process is None:
         return "Its process has stopped answering, so it is about to be queued again."
-    return f"In process {process.description.get('pid')} on {process.description.get('host')}."
+    return f"In process {process.pid} on {process.host}."
 
 
 def _error(failure: Failure) -> str:

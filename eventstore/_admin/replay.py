@@ -14,7 +14,7 @@ import msgspec
 from eventstore._admin.event_types import types_named
 from eventstore._admin.log import EventLog, Filter
 from eventstore._admin.replay_turns import Identity, Turns
-from eventstore._admin.switches import gate_of, worker_named
+from eventstore._admin.switches import limiter_of, worker_named
 from eventstore._app.app import current_app
 from eventstore._events.cloud_event import CloudEvent, read_known_event
 from eventstore._jobs.plans import Plan
@@ -79,7 +79,7 @@ class Replay:
         if not self._subscriptions:
             raise ConfigurationError(f"{self.worker} subscribes to no event, so there is nothing to replay.")
         self._class = next(iter(self._subscriptions.values())).worker
-        self.has_inbox, self.switch = bool(self._class.inbox), gate_of(self.worker).state
+        self.has_inbox, self.switch = bool(self._class.inbox), limiter_of(self.worker).state
         if self._class.retired or self.switch == "drop":
             why = "retired" if self._class.retired else f"dropped until `eventstore resume {self.worker}`"
             raise ConfigurationError(f"{self.worker} is {why}, so it would discard what is replayed.")

@@ -3,10 +3,10 @@
 import msgspec
 
 from eventstore._admin.servers import declared_queues, from_each_server
-from eventstore._admin.switches import Gate, merged_gates
+from eventstore._admin.switches import merged_limiters
 from eventstore._redis.held import HeldCount, held_counts
-from eventstore._redis.limiters import limiter_states
-from eventstore._redis.overview import ProcessCount, overview
+from eventstore._redis.limiters import LimiterState, limiter_states
+from eventstore._redis.overview import overview
 
 
 class Queue(msgspec.Struct):
@@ -42,7 +42,7 @@ class Status(msgspec.Struct):
     running: int
     dead: int
     queues: list[Queue]
-    gates: list[Gate]
+    gates: list[LimiterState]
     holds: list[Hold]
     processes: list[Process]
     unreachable: dict[str, str]  # Shards that are left out of the counts, and why.
@@ -53,18 +53,19 @@ def status() -> Status:
         lambda connection: (overview(connection), limiter_states(connection), held_counts(connection))
     )
     overviews = [counted for counted, _, _ in answers]
-    gates = merged_gates(states for _, states, _ in answers)
+    gates = merged_limiters(states for _, states, _ in answers)
     holds = _merged_holds([count for _, _, counts in answers for count in counts])
     queues = {name: Queue(name) for name in declared_queues()}
     processes: dict[str, Process] = {}
     for counted in overviews:
         for count in counted.queues:
             queue = queues.setdefault(count.name, Queue(count.name))
-            queue.ready += count.ready + count.suspects
+            queue.ready += count.ready
             queue.parked += count.parked
             queue.lag_seconds = max(queue.lag_seconds, count.lag_ms / 1000)
-        for lease in counted.processes:
-            processes.setdefault(lease.id, _process(lease)).running += lease.held
+        for each in counted.processes:
+            process = Process(each.id, each.host, each.pid, each.threads, each.queues, each.alive)
+            processes.setdefault(each.id, process).running += each.running
     for process in processes.values():
         for name in process.queues:
             queues.setdefault(name, Queue(name)).processes += process.alive
@@ -91,10 +92,3 @@ def _merged_holds(counts: list[HeldCount]) -> list[Hold]:
         hold.oldest_seconds = max(hold.oldest_seconds, count.oldest_ms / 1000)
         hold.reasons = list(dict.fromkeys(hold.reasons + count.reasons))
     return list(holds.values())
-
-
-def _process(lease: ProcessCount) -> Process:
-    said = lease.description
-    return Process(
-        lease.id, said.get("host", ""), said.get("pid", 0), said.get("threads", 0), lease.queues, lease.alive
-    )

@@ -3,45 +3,31 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Literal
 
-import msgspec
-
 from eventstore._admin.metrics import totals
 from eventstore._admin.servers import from_each_server
 from eventstore._app.app import current_app
 from eventstore._config.settings import NoApp
-from eventstore._redis import limiters as gates
+from eventstore._redis import limiters
 from eventstore._redis.backlog import workers_with_jobs
 from eventstore._redis.connection import Connection, RedisTrouble
-from eventstore._redis.renames import renames
+from eventstore._redis.limiters import LimiterState, limiter_states, renames
 from eventstore._support.names import did_you_mean
 from eventstore.errors import ConfigurationError
 
 
-class Gate(msgspec.Struct):
-    """A worker that has a switch set, or jobs that wait."""
-
-    worker: str
-    state: str | None = None
-    concurrency_limit: int | None = None
-    rate_limit: tuple[int, float] | None = None
-    parked: int = 0
-    in_line: int = 0
-
-
-def merged_gates(shards: Iterable[Mapping[str, gates.LimiterState]]) -> list[Gate]:
-    found: dict[str, Gate] = {}
+def merged_limiters(shards: Iterable[Mapping[str, LimiterState]]) -> list[LimiterState]:
+    found: dict[str, LimiterState] = {}
     renamed = renamed_workers()
     for states in shards:
-        for name, state in states.items():
+        for name, each in states.items():
             worker = renamed.get(name, (name,))[0]
-            gate = found.setdefault(worker, Gate(worker))
-            gate.parked += state.parked
-            gate.in_line += state.in_line
-            gate.state = gate.state or state.state
-            if state.limit is not None:
-                gate.concurrency_limit = state.limit
-            if state.rate is not None:
-                gate.rate_limit = (state.rate[0], state.rate[1] / 1000)
+            merged = found.setdefault(worker, LimiterState(worker))
+            merged.parked += each.parked
+            merged.in_line += each.in_line
+            merged.state = merged.state or each.state
+            merged.rate_limit = each.rate_limit or merged.rate_limit
+            if each.concurrency_limit is not None:
+                merged.concurrency_limit = each.concurrency_limit
     return [found[worker] for worker in sorted(found)]
 
 
@@ -72,7 +58,7 @@ def worker_named(name: str, *, or_as_given: bool = False) -> str:
 def workers_in_redis(name: str) -> list[str]:
     """With no application: those of that name, or else of that class, that have run or have jobs."""
     seen = {each.worker for each in totals().workers}.union(
-        renamed_workers(), *from_each_server(gates.limiter_states)[0]
+        renamed_workers(), *from_each_server(limiter_states)[0]
     )
     if name not in seen and "." not in name:
         seen = seen.union(*from_each_server(workers_with_jobs)[0])
@@ -95,21 +81,21 @@ def renamed_workers() -> dict[str, tuple[str, ...]]:
 
 
 def set_state(worker: str, state: Literal["defer", "drop"] | None) -> None:
-    _on_every_shard(worker, lambda connection, name: gates.set_state(connection, name, state))
+    _on_every_shard(worker, lambda connection, name: limiters.set_state(connection, name, state))
 
 
 def set_concurrency(worker: str, limit: int | None) -> None:
     """None goes back to the worker's own."""
-    _on_every_shard(worker, lambda connection, name: gates.set_limit(connection, name, limit))
+    _on_every_shard(worker, lambda connection, name: limiters.set_limit(connection, name, limit))
 
 
 def set_rate(worker: str, rate: tuple[int, int] | None) -> None:
-    _on_every_shard(worker, lambda connection, name: gates.set_rate(connection, name, rate))
+    _on_every_shard(worker, lambda connection, name: limiters.set_rate(connection, name, rate))
 
 
-def gate_of(worker: str) -> Gate:
-    found, present = merged_gates(from_each_server(gates.limiter_states)[0]), names_of(worker)[0]
-    return next((gate for gate in found if gate.worker == present), Gate(worker))
+def limiter_of(worker: str) -> LimiterState:
+    found, present = merged_limiters(from_each_server(limiter_states)[0]), names_of(worker)[0]
+    return next((each for each in found if each.worker == present), LimiterState(worker))
 
 
 def _on_every_shard(worker: str, change: Callable[[Connection, str], None]) -> None:

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from eventstore._redis.backlog import held_by_queue, scheduled_by_queue
 from eventstore._redis.connection import Connection
-from eventstore._redis.destinations import held_by_queue, scheduled_by_queue
 from eventstore._redis.overview import overview
 from eventstore._redis.safety import Hazard
 from eventstore._support.text import counted
@@ -14,7 +14,7 @@ def unserved_hazards(connection: Connection) -> Iterator[Hazard]:
     server = overview(connection)
     alive = [process for process in server.processes if process.alive]
     served = {name for process in alive for name in process.queues}
-    due = Counter({queue.name: queue.ready + queue.suspects + queue.parked for queue in server.queues})
+    due = Counter({queue.name: queue.ready + queue.parked for queue in server.queues})
     later = {"scheduled": scheduled_by_queue(connection), "held": held_by_queue(connection)}
     for name, jobs in sorted(sum(later.values(), +due).items()):
         if name not in served:
@@ -29,7 +29,7 @@ def unserved_hazards(connection: Connection) -> Iterator[Hazard]:
         return
     # Only a worker moves these to a queue.
     overdue = server.next_due_ms is not None and server.next_due_ms <= server.now_ms
-    if overdue or any(process.held for process in server.processes):
+    if overdue or any(process.running for process in server.processes):
         yield Hazard(
             "workers",
             "Jobs are due or held by a lost process, and no worker is running. Run `eventstore worker`.",

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import click
 
-from eventstore._admin.maintenance import Chore, ChoreResult
+from eventstore._admin.maintenance import ChoreResult, Maintenance
 from eventstore._cli.output import say, say_json, with_progress
 from eventstore._support.text import counted
 from eventstore.errors import EventStoreError
@@ -12,7 +12,7 @@ from eventstore.errors import EventStoreError
 dry_run_option = click.option("--dry-run", is_flag=True, help="Only count the jobs.")
 
 
-def run_chore(chore: Chore, verb: str, *, dry_run: bool, as_json: bool) -> ChoreResult:
+def run_chore(chore: Maintenance, verb: str, *, dry_run: bool, as_json: bool) -> ChoreResult:
     result, past = chore.forecast(), f"{verb.capitalize()}d"
     if not dry_run:
         try:

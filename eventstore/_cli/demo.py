@@ -154,8 +154,8 @@ class _Tour:
 
     def _is_idle(self) -> bool:
         counts = overview(self._connection)
-        queued = any(queue.ready or queue.suspects for queue in counts.queues)
-        return not (queued or counts.scheduled or any(process.held for process in counts.processes))
+        queued = any(queue.ready for queue in counts.queues)
+        return not (queued or counts.scheduled or any(process.running for process in counts.processes))
 
     def _wait_for(self, condition: Callable[[], bool], verb: str) -> None:
         deadline = time.monotonic() + _PATIENCE_SECONDS

@@ -3,12 +3,12 @@
 import click
 
 from eventstore._admin.status import Hold, Process, Queue, Status, status
-from eventstore._admin.switches import Gate
 from eventstore._cli.common import app_and_url_options
 from eventstore._cli.durations import rounded
 from eventstore._cli.output import json_option, say, say_json, say_table
 from eventstore._cli.switches import describe_limits
 from eventstore._redis.connection import RedisTrouble
+from eventstore._redis.limiters import LimiterState
 
 
 @click.command("status")
@@ -51,7 +51,7 @@ def _queue_row(queue: Queue) -> tuple[object, ...]:
     return queue.name, f"{queue.ready:,}", rounded(queue.lag_seconds) if queue.ready else "-", queue.processes
 
 
-def _gate_row(gate: Gate) -> tuple[object, ...]:
+def _gate_row(gate: LimiterState) -> tuple[object, ...]:
     switches = ", ".join(filter(None, (gate.state, describe_limits(gate))))
     return gate.worker, f"{gate.parked:,}", f"{gate.in_line:,}", switches or "-"
 

@@ -7,6 +7,7 @@ from eventstore._admin.servers import has_app
 from eventstore._cli.common import F, app_and_url_options
 from eventstore._cli.durations import Milliseconds
 from eventstore._cli.output import json_option, say, say_json
+from eventstore._redis.limiters import LimiterState
 
 _MOST = 10**9 - 1
 
@@ -92,14 +93,14 @@ def limit(
         switches.set_concurrency(worker, concurrency)
     if reset or rate is not None:
         switches.set_rate(worker, rate)
-    gate = switches.gate_of(worker)
+    gate = switches.limiter_of(worker)
     if as_json:
         say_json(gate)
     else:
         say(f"{worker}: {describe_limits(gate) or 'the limits in its code apply'}.")
 
 
-def describe_limits(gate: switches.Gate) -> str:
+def describe_limits(gate: LimiterState) -> str:
     said = []
     if gate.concurrency_limit is not None:
         said.append(f"{gate.concurrency_limit or 'any number'} at a time")

@@ -23,6 +23,7 @@ STATE_OF_PLACE: dict[bytes, State] = {
     b"running": "running",
     b"dead": "dead",
 }
+_PAGE = 500
 
 
 class Choice(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -68,3 +69,19 @@ def _open(connection: Connection, id: bytes, record: bytes | None) -> StoredJob 
         if record == earlier:
             return job
     return None
+
+
+def scheduled_by_queue(connection: Connection) -> Counter[str]:
+    return _by_queue(connection, b"scheduled")
+
+
+def held_by_queue(connection: Connection) -> Counter[str]:
+    workers = connection.command("SMEMBERS", connection.key("holding"))
+    return sum((_by_queue(connection, b"held:" + worker) for worker in workers), Counter[str]())
+
+
+def _by_queue(connection: Connection, sorted_set: bytes) -> Counter[str]:
+    counts = Counter[str]()
+    while rows := connection.run("queues_of_page", sorted_set, counts.total(), _PAGE):
+        counts.update({queue.decode(errors="replace"): count for queue, count in rows})
+    return counts

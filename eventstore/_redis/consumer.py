@@ -22,7 +22,7 @@ from eventstore._redis.connection import Connection
 from eventstore._redis.cron import keep_firing
 from eventstore._redis.dead_set import DeadSet
 from eventstore._redis.fetcher import Fetcher
-from eventstore._redis.held_jobs import HeldJobs
+from eventstore._redis.held import HeldJobs
 from eventstore._redis.lease import Lease
 from eventstore._redis.limiter_rules import LimiterRules
 from eventstore._redis.maintainer import Maintainer

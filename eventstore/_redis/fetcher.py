@@ -12,7 +12,7 @@ from eventstore._jobs.delivery import Delivery
 from eventstore._jobs.engine import ProcessOptions, Runtime
 from eventstore._jobs.outcomes import DONE, Defer, Interrupt, Outcome, shares_of
 from eventstore._jobs.records import EVENTS
-from eventstore._redis.held_jobs import HeldJobs
+from eventstore._redis.held import HeldJobs
 from eventstore._redis.lease import MAX_IDS_PER_CALL, Fetched, Lease, LeaseLost
 from eventstore._redis.limiter_rules import LimiterRules
 from eventstore._redis.stuck_jobs import StuckJobs

@@ -1,7 +1,8 @@
 """A worker process's hold on jobs. Redis accepts a job's outcome only from the lease that holds it."""
 
 import logging
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from eventstore._jobs.outcomes import (
@@ -29,6 +30,11 @@ _MOVES = {Retry: "retry", Snooze: "retry", Dead: "dead", Hold: "held", Interrupt
 
 logger = logging.getLogger("eventstore.worker")
 job_logger = logging.getLogger("eventstore.job")
+RENEW_EVERY = 1.0
+
+# After an outage, a failover or a jump of Redis's clock, every lease looks expired. A live owner
+# renews within this time, so only a lease that stays expired is ended.
+_SECOND_LOOK = 2.5
 
 
 class LeaseLost(RedisTrouble):
@@ -165,3 +171,20 @@ def _log_detours(notices: Sequence[Sequence[bytes]]) -> None:
         job_logger.info(
             "%s job %s: job_status=%s job_%s_by=%s", worker, job_id, status, status, why, extra=fields
         )
+
+
+class Keeper:
+    def __init__(self, connection: Connection, clock: Callable[[], float] = time.monotonic) -> None:
+        self._connection = connection
+        self._clock = clock
+        self._expired_since: dict[str, float] = {}
+
+    def tick(self, own_leases: Sequence[str]) -> None:
+        earlier, self._expired_since = self._expired_since, {}
+        expired = self._connection.run("renew", LIFETIME_MS, *own_leases, repeatable=False)
+        now = self._clock()
+        seen = {id.decode(): earlier.get(id.decode(), now) for id in expired}
+        for lease_id, since in seen.items():
+            if now - since >= _SECOND_LOOK:
+                Lease(self._connection, lease_id).release("expired")
+        self._expired_since = seen

@@ -1,20 +1,22 @@
-"""An operator's switches, and the jobs that wait at gates."""
+"""An operator's switches, the jobs that wait at limiters, and the names that a limiter goes by."""
 
-from collections import defaultdict
-from dataclasses import dataclass
 from typing import Literal
+
+import msgspec
 
 from eventstore._redis.connection import Connection
 from eventstore._support import json
 
 
-@dataclass
-class LimiterState:
-    parked: int = 0
-    in_line: int = 0
+class LimiterState(msgspec.Struct):
+    """A worker's switches, and its jobs that wait. The fields are documented output."""
+
+    worker: str
     state: str | None = None
-    limit: int | None = None
-    rate: tuple[int, int] | None = None  # Jobs, and milliseconds.
+    concurrency_limit: int | None = None
+    rate_limit: tuple[int, float] | None = None  # Jobs, and seconds.
+    parked: int = 0
+    in_line: int = 0  # Behind another job of their FIFO.
 
 
 def set_state(connection: Connection, worker: str, state: Literal["defer", "drop"] | None) -> None:
@@ -31,18 +33,39 @@ def set_rate(connection: Connection, worker: str, rate: tuple[int, int] | None) 
 
 def limiter_states(connection: Connection) -> dict[str, LimiterState]:
     """For each worker that has a switch set or jobs waiting."""
-    parked, in_line, switches = connection.run("waiting")
-    states: defaultdict[str, LimiterState] = defaultdict(LimiterState)
+    parked, behind, switches = connection.run("waiting")
+    found: dict[str, LimiterState] = {}
+
+    def limiter(worker: bytes) -> LimiterState:
+        return found.setdefault(worker.decode(), LimiterState(worker.decode()))
+
     for worker, count in parked:
-        states[worker.decode()].parked += count
-    for worker, count in zip(in_line[::2], in_line[1::2], strict=True):
-        states[worker.decode()].in_line = int(count)
+        limiter(worker).parked += count
+    for worker, count in zip(behind[::2], behind[1::2], strict=True):
+        limiter(worker).in_line = int(count)
     for name, value in zip(switches[::2], switches[1::2], strict=True):
-        switch, _, worker = name.decode().partition(":")
-        if switch == "state":
-            states[worker].state = value.decode()
-        elif switch == "limit":
-            states[worker].limit = int(value)
-        elif switch == "rate":
-            states[worker].rate = tuple(json.decode(value))
-    return dict(states)
+        switch, _, worker = name.partition(b":")
+        if switch == b"state":
+            limiter(worker).state = value.decode()
+        elif switch == b"limit":
+            limiter(worker).concurrency_limit = int(value)
+        elif switch == b"rate":
+            count, period_ms = json.decode(value)
+            limiter(worker).rate_limit = (count, period_ms / 1000)
+    return found
+
+
+class _Rules(msgspec.Struct):
+    name: str = ""
+    also: tuple[str, ...] = ()
+
+
+def renames(connection: Connection) -> dict[str, tuple[str, ...]]:
+    """For each name of a renamed worker, all of them, with the present one first, as processes say."""
+    leases = connection.command("ZRANGE", connection.key("leases"), 0, -1)
+    replies = (
+        connection.send([("HVALS", connection.key("rules:") + lease) for lease in leases]) if leases else []
+    )
+    rules = (msgspec.json.decode(text, type=_Rules) for text in {text for texts in replies for text in texts})
+    chains = sorted(((each.name, *each.also) for each in rules if each.also), key=len)
+    return {name: chain for chain in chains for name in chain}

@@ -6,7 +6,7 @@ import time
 
 from eventstore._redis.dead_set import DeadSet
 from eventstore._redis.fetcher import Fetcher
-from eventstore._redis.keeper import RENEW_EVERY, Keeper
+from eventstore._redis.lease import RENEW_EVERY, Keeper
 from eventstore._redis.work_queue import WorkQueue
 from eventstore.errors import EventStoreError
 

@@ -1,33 +1,41 @@
 """A count of everything on one server."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import msgspec
 
 from eventstore._redis.connection import Connection
-from eventstore._support import json
 
 
 class QueueCount(NamedTuple):
     name: str
-    ready: int
-    suspects: int
-    lag_ms: int
-    parked: int
+    ready: int = 0
+    lag_ms: int = 0
+    parked: int = 0  # Waiting at a limiter.
 
 
-class ProcessCount(NamedTuple):
+class StuckJob(msgspec.Struct):
     id: str
-    description: dict[str, Any]
-    held: int
-    alive: bool
+    worker: str
+    started_ms: int
+    stack: list[str]
 
-    @property
-    def queues(self) -> list[str]:
-        return list(self.description.get("queues", ()))
+
+class ProcessCount(msgspec.Struct):
+    id: str = ""
+    alive: bool = False
+    running: int = 0
+    # The rest is what the process stores with its lease.
+    host: str = ""
+    pid: int = 0
+    threads: int = 0
+    queues: list[str] = []
+    stuck: list[StuckJob] = []
 
 
 class Overview(NamedTuple):
     now_ms: int
-    scheduled: int
+    scheduled: int  # With those that are retrying.
     dead: int
     next_due_ms: int | None
     queues: list[QueueCount]
@@ -35,18 +43,13 @@ class Overview(NamedTuple):
 
 
 def overview(connection: Connection) -> Overview:
-    now, scheduled, dead, next_due, queues, processes = connection.run("overview")
-    return Overview(
-        now,
-        scheduled,
-        dead,
-        next_due if next_due >= 0 else None,
-        sorted(
-            QueueCount(name.decode(), ready, suspects, max(now - at, 0), parked)
-            for name, ready, suspects, at, parked in queues
-        ),
-        [
-            ProcessCount(id.decode(), json.decode(text), held, expiry > now)
-            for id, text, held, expiry in processes
-        ],
-    )
+    now, scheduled, dead, next_due, queues, leases = connection.run("overview")
+    counts = [
+        QueueCount(name.decode(), ready, max(now - at, 0), parked) for name, ready, at, parked in queues
+    ]
+    processes = []
+    for id, description, running, expiry in leases:
+        process = msgspec.json.decode(description, type=ProcessCount)
+        process.id, process.running, process.alive = id.decode(), running, expiry > now
+        processes.append(process)
+    return Overview(now, scheduled, dead, next_due if next_due >= 0 else None, sorted(counts), processes)

@@ -26,11 +26,10 @@ _decode = msgspec.json.Decoder(StoredSample).decode
 def take_sample(connection: Connection) -> None:
     counted, counts = overview(connection), read_counts(connection)
     queues, room = {}, _BYTES_FOR_QUEUES
-    for queue in sorted(counted.queues, key=lambda queue: -queue.ready - queue.suspects):
-        ready = queue.ready + queue.suspects
-        size = len(f'"{queue.name}":[{ready},{queue.lag_ms}],')
-        if ready and size <= room:
-            queues[queue.name], room = (ready, queue.lag_ms), room - size
+    for queue in sorted(counted.queues, key=lambda queue: -queue.ready):
+        size = len(f'"{queue.name}":[{queue.ready},{queue.lag_ms}],')
+        if queue.ready and size <= room:
+            queues[queue.name], room = (queue.ready, queue.lag_ms), room - size
     handled, failed = (
         int(sum(amounts.get(name, 0) for amounts in counts.jobs.values())) for name in ("handled", "failed")
     )

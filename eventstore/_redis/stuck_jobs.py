@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 
 from eventstore._jobs.delivery import Delivery
 from eventstore._redis.limiter_rules import LimiterRules
+from eventstore._redis.overview import StuckJob
 from eventstore._redis.stacks import holds_the_loop, stack_of
-from eventstore._redis.stuck import StuckJob
 from eventstore._redis.work_queue import WorkQueue
 
 logger = logging.getLogger("eventstore.worker")

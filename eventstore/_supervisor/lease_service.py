@@ -6,8 +6,7 @@ import time
 from collections.abc import Callable
 
 from eventstore._redis.connection import Connection
-from eventstore._redis.keeper import RENEW_EVERY, Keeper
-from eventstore._redis.lease import Ending, Lease
+from eventstore._redis.lease import RENEW_EVERY, Ending, Keeper, Lease
 from eventstore._redis.safety import hazards
 from eventstore.errors import EventStoreError
 

@@ -10,6 +10,7 @@ from eventstore._admin.event_map import EventMap, MapWorker, event_map
 from eventstore._admin.metrics import Totals, WorkerCounts, totals
 from eventstore._admin.status import Status
 from eventstore._config.settings import NoApp
+from eventstore._redis.limiters import LimiterState
 from eventstore.dashboard._visit import Problem, Visit
 
 logger = logging.getLogger("eventstore.dashboard")
@@ -20,7 +21,7 @@ class WorkerRow:
     worker: str
     declared: MapWorker | None  # None for one that only Redis knows, such as another release's.
     counts: WorkerCounts
-    gate: switches.Gate
+    gate: LimiterState
     held: int
 
     @property
@@ -49,13 +50,13 @@ def worker_rows(layout: EventMap, counted: Totals, status: Status) -> dict[str, 
     # What it did under an earlier name has a row of its own, whose switch is the same one.
     for name, (present, *_) in switches.renamed_workers().items():
         if name != present and present in gates and (name in counts or name in held):
-            gates[name] = switches.Gate(name, gates[present].state)
+            gates[name] = LimiterState(name, gates[present].state)
     return {
         name: WorkerRow(
             name,
             declared.get(name),
             counts.get(name) or WorkerCounts(name),
-            gates.get(name) or switches.Gate(name),
+            gates.get(name) or LimiterState(name),
             held.get(name, 0),
         )
         for name in sorted({*declared, *counts, *gates, *held})

@@ -119,7 +119,7 @@ def test_a_thread_that_outlives_its_time_limit_keeps_its_slot_until_its_process_
         class Lingering(dramatiq.Middleware):
             def before_worker_shutdown(self, broker, worker):
                 state = overview(broker._links["default"])
-                (HERE / "at_exit").write_text(f"{sum(each.held for each in state.processes)} {state.dead}")
+                (HERE / "at_exit").write_text(f"{sum(each.running for each in state.processes)} {state.dead}")
 
         class Stuck(Subscriber):
             concurrency_limit = 1

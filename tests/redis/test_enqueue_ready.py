@@ -10,8 +10,7 @@ from eventstore._config.settings import Settings
 from eventstore._jobs.plans import Publication
 from eventstore._jobs.records import Body
 from eventstore._redis.connection import Connection
-from eventstore._redis.enqueue import enqueue
-from eventstore._redis.enqueue_calls import for_enqueue, for_enqueue_ready
+from eventstore._redis.enqueue import enqueue, for_enqueue, for_enqueue_ready
 from eventstore.errors import PublishError
 from tests.support.kit import entries_for
 from tests.support.storage import FAILURE, HOUR, LARGE, add, job, keys, open_lease, pairs, read, take

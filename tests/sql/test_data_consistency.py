@@ -92,7 +92,7 @@ class App:
     def results(self, count=1):
         self.start()
         found = [self.reports.get(timeout=30) for _ in range(count)]
-        wait_for(lambda: not any(process.held for process in overview(self.link).processes), "the ack")
+        wait_for(lambda: not any(process.running for process in overview(self.link).processes), "the ack")
         assert not overview(self.link).scheduled, "The job failed after its handler."
         return found
 

@@ -5,8 +5,7 @@ import signal
 
 from msgspec.structs import replace
 
-from eventstore._redis.keeper import Keeper
-from eventstore._redis.lease import LIFETIME_MS, Lease
+from eventstore._redis.lease import LIFETIME_MS, Keeper, Lease
 from tests.support.faults import QUEUE, children, is_running, job
 from tests.support.servers import leftover_keys
 
@@ -139,7 +138,7 @@ def test_stock_dramatiq_recovers_from_a_crash_and_from_a_shutdown(rig, redis_ser
     rig.reached("job", "start", 2)
     assert second.stop() == 0
     state = rig.state()
-    assert ([process.held for process in state.processes], state.queues) == ([1], [])
+    assert ([process.running for process in state.processes], state.queues) == ([1], [])
     rig.expire_leases()
 
     third = rig.start(*command[:4])

@@ -124,7 +124,7 @@ def test_ctrl_c_waits_for_jobs_and_a_second_one_does_not(rig):
     worker.signal_all(signal.SIGINT)
     assert worker.process.wait(30) == 0
     [queue] = rig.state().queues
-    assert (queue.ready + queue.suspects, rig.names("end")) == (1, ["short"])
+    assert (queue.ready, rig.names("end")) == (1, ["short"])
 
 
 def test_an_orphan_keeps_the_job_that_it_cuts_off_until_its_lease_expires(rig):
@@ -134,7 +134,7 @@ def test_an_orphan_keeps_the_job_that_it_cuts_off_until_its_lease_expires(rig):
     worker.process.kill()
     rig.wait_for(lambda: not any(map(is_running, children(worker))), "the orphans to leave")
     state = rig.state()
-    assert ([process.held for process in state.processes], state.queues) == ([1], [])
+    assert ([process.running for process in state.processes], state.queues) == ([1], [])
 
     rig.expire_leases()
     Lease(rig.link, state.processes[0].id).release("expired")

@@ -65,7 +65,7 @@ class Rig(Project):
         return overview(self.link)
 
     def held(self):
-        return sum(process.held for process in self.state().processes)
+        return sum(process.running for process in self.state().processes)
 
     def dead(self):
         return [record for page in DeadSet(self.link).pages() for record in page]
@@ -76,7 +76,7 @@ class Rig(Project):
     def wait_until_drained(self):
         def drained():
             state = self.state()
-            return not (state.queues or state.scheduled or any(each.held for each in state.processes))
+            return not (state.queues or state.scheduled or any(each.running for each in state.processes))
 
         self.wait_for(drained, "every job to be done or dead")
 

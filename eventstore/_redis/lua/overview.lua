@@ -1,7 +1,7 @@
 -- Counts everything, and changes nothing.
 -- Returns { now, scheduled, dead, the earliest due time or -1,
---           { { queue, ready, suspects, when its oldest job became ready, parked } ... },
---           { { lease, its description, jobs held, expiry } ... } }.
+--           { { queue, ready, when its oldest job became ready, parked } ... },
+--           { { lease, its description, running, expiry } ... } }.
 local queues, processes = {}, {}
 for i, queue in ipairs(call("SMEMBERS", QUEUES)) do
   local oldest = call("LINDEX", QUEUE .. queue, 0) or call("ZRANGE", SUSPECTS .. queue, 0, 0)[1]
@@ -11,7 +11,7 @@ for i, queue in ipairs(call("SMEMBERS", QUEUES)) do
   for _, gate in ipairs(call("SMEMBERS", GATES .. queue)) do
     parked = parked + call("LLEN", parked_key(queue, gate))
   end
-  queues[i] = { queue, call("LLEN", QUEUE .. queue), call("ZCARD", SUSPECTS .. queue), ready_at, parked }
+  queues[i] = { queue, call("LLEN", QUEUE .. queue) + call("ZCARD", SUSPECTS .. queue), ready_at, parked }
 end
 local leases = call("ZRANGE", LEASES, 0, -1, "WITHSCORES")
 for i = 1, #leases, 2 do

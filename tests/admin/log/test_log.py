@@ -7,7 +7,7 @@ from eventstore import ConfigurationError, EventStore, PublishError, context
 from eventstore._admin.log import EventLog
 from eventstore._admin.metrics import totals
 from eventstore._redis.in_memory import advance_clock
-from eventstore._redis.keeper import Keeper
+from eventstore._redis.lease import Keeper
 from eventstore._redis.log import Log
 from tests.admin.log.rig import (
     configure,
