@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Collection, Iterable
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from typing import Any
@@ -25,6 +25,7 @@ from eventstore._events.model_notes import (
     spelling,
     written_names,
 )
+from eventstore._events.model_restorer import in_zone
 from eventstore._support.json import NotJson
 
 # Values of which == says everything.
@@ -52,18 +53,32 @@ def compare(sent: Any, received: Any) -> Notes | None:
     return Notes(kind=type(sent).__name__) if is_lost else None
 
 
-def _compare_times(sent: Any, received: Any) -> Notes | None:
-    # In the hours around a change of the clocks, == is false between any two zones.
-    if isinstance(sent, datetime) and isinstance(received, datetime) and sent.tzinfo and received.tzinfo:
-        shift = sent.utcoffset() != received.utcoffset() and sent.tzinfo is received.tzinfo
-        same = not shift and not sent - received
-    else:
-        same = sent == received
-    if not same:
+def _compare_times(sent: datetime | time, received: object) -> Notes | None:
+    if not isinstance(received, TIMES):
         raise _changed(sent, received)
-    if isinstance(sent.tzinfo, ZoneInfo) and sent.tzinfo.key:
-        return Notes(zone=sent.tzinfo.key, fold=sent.fold)
-    return Notes(fold=1) if sent.fold and sent.tzinfo is None else None
+    zone = sent.tzinfo.key if isinstance(sent.tzinfo, ZoneInfo) else None
+    if zone or (sent.fold and sent.tzinfo is None):
+        notes = Notes(zone=zone, fold=sent.fold)
+        if _is_same_time(sent, in_zone(received, notes)):
+            return notes
+    if _is_same_time(sent, received):
+        return None
+    # In an hour that the clocks repeat or skip, == is false between any two tzinfo objects.
+    if (
+        sent.utcoffset() != sent.replace(fold=1 - sent.fold).utcoffset()
+        and sent.tzinfo is not received.tzinfo
+    ):
+        raise NotJson(
+            (),
+            "would not reach subscribers unchanged: it is in an hour that the clocks repeat or skip, where "
+            "it equals no time in another tzinfo. Give it a zoneinfo.ZoneInfo(name), or convert it to UTC.",
+        )
+    raise _changed(sent, received)
+
+
+def _is_same_time(first: datetime | time, second: datetime | time) -> bool:
+    # Within one zone, == takes both passes through a repeated hour for the same.
+    return first == second and (first.tzinfo is not second.tzinfo or first.utcoffset() == second.utcoffset())
 
 
 def _compare_sequences(sent: Any, received: Any) -> Notes | None:

@@ -40,7 +40,7 @@ class Restorer:
         if is_model(value):
             self._restore_model(value, notes)
         elif isinstance(value, TIMES):
-            return _in_zone(value, notes)
+            return in_zone(value, notes)
         elif isinstance(value, SEQUENCES):
             return self._sequence(value, notes)
         elif isinstance(value, KEYED):
@@ -101,7 +101,7 @@ class Restorer:
         return items
 
 
-def _in_zone(value: datetime | time, notes: Notes) -> datetime | time:
+def in_zone(value: datetime | time, notes: Notes) -> datetime | time:
     # A host that lacks the zone keeps the offset, and one with other rules for it keeps the instant.
     with suppress(LookupError, ValueError, OSError, OverflowError):
         zone = ZoneInfo(notes.zone) if notes.zone else value.tzinfo

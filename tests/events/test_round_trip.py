@@ -20,6 +20,7 @@ import jsonschema_rs
 import pytest
 from cloudevents.core.bindings import http
 from cloudevents.core.formats.json import JSONFormat
+from dateutil import tz
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from pydantic import (
@@ -32,6 +33,7 @@ from pydantic import (
     Field,
     Json,
     NaiveDatetime,
+    PlainSerializer,
     RootModel,
     SecretBytes,
     SecretStr,
@@ -321,6 +323,39 @@ def test_a_refusal_names_the_field_and_the_cause(annotation, value, cause):
     message = refusal(cls, {"a": value})
     assert message.startswith("Ordered: data.a ")
     assert cause in message
+
+
+OTHER_BERLINS = [
+    tz.gettz("Europe/Berlin"),
+    tz.tzstr("CET-1CEST,M3.5.0,M10.5.0/3"),
+    ZoneInfo.no_cache(BERLIN.key),
+]
+
+
+@pytest.mark.parametrize("zone", OTHER_BERLINS, ids=lambda zone: type(zone).__name__)
+def test_a_time_in_another_kind_of_zone_arrives_equal_or_is_refused(zone):
+    model, cls = holding(datetime)
+    usual = model(a=TWICE.replace(month=7, tzinfo=zone))
+    assert arrived(cls(data=usual)) == usual
+    for fold in (0, 1):
+        moment = TWICE.replace(tzinfo=zone, fold=fold)
+        assert re.match(r"Ordered: data\.a .*ZoneInfo", refusal(cls, {"a": moment}))
+        for annotation, value in ((list[datetime], [moment]), (set[datetime], {moment})):
+            assert refusal(holding(annotation)[1], {"a": value}).startswith("Ordered: data.a")
+
+
+@pytest.mark.parametrize("zone", OTHER_BERLINS, ids=lambda zone: type(zone).__name__)
+def test_a_validator_may_put_a_time_back_in_any_zone(zone):
+    model, cls = holding(Annotated[datetime, AfterValidator(lambda moment: moment.astimezone(zone))])
+    sent = model(a=TWICE.replace(fold=1))
+    received = arrived(cls(data=sent))
+    assert (received, received.a.utcoffset()) == (sent, timedelta(hours=1))
+
+
+def test_a_skipped_time_that_is_written_as_utc_is_refused():
+    _, cls = holding(Annotated[datetime, PlainSerializer(lambda moment: moment.astimezone(UTC))])
+    assert arrived(cls(data={"a": TWICE})).a == TWICE
+    assert refusal(cls, {"a": NEVER}).startswith("Ordered: data.a ")
 
 
 def test_a_models_own_equality_hides_no_loss():
