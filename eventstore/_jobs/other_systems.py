@@ -1,8 +1,9 @@
 """What Celery, Sidekiq, GitLab and Dramatiq call their options, and what to use here."""
 
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import datetime, tzinfo
 
+from eventstore._jobs.worker import BaseWorker, is_concrete
 from eventstore._support.lookalikes import (
     LIST,
     METHOD,
@@ -72,10 +73,30 @@ _ADVICE = {
     **_all(METHOD, "Use ordering_key.", "order_key"),
     **_all(METHOD, "Use deduplication_key.", "dedup_key dedupe_key deduplicate_key"),
 }
+# An abstract class may well set one of these for its subclasses to read, so they count only for a worker.
+_EVERYDAY = {
+    **_all(NUMBER, "Use time_limit.", "timeout time_out timeout_seconds job_timeout task_timeout"),
+    **_all(NUMBER, "Use time_limit.", "hard_time_limit hard_timeout soft_timeout max_runtime max_run_time"),
+    **_all(int, "Use concurrency_limit.", "concurrency max_concurrency max_concurrent max_instances"),
+    **_all(str | tuple, "Use rate_limit.", "rate throttle"),
+    **_all(NUMBER | str, "Use cron.", "schedule crontab cron_schedule cron_expression"),
+    **_all(str | tzinfo, "Use cron_timezone.", "cron_tz cron_zone"),
+    **_all(NUMBER | LIST, _RETRY_IN, "retry_delay retry_delays retry_interval retry_wait backoff"),
+    **_all(int, "Use retries.", "num_retries retry_count retry_attempts"),
+    **_all(str | bool, _DEDUPLICATE, "unique dedup"),
+    **_all(NUMBER, "Use perform_in, or pass it to subscribe.", "delay"),
+    **_all(METHOD, "Pass it to subscribe.", "when"),
+    **_all(bool, "Pass it to publish, or queue with set(outbox=False).", "outbox"),
+    **_all(METHOD, _ON_FAILURE, "on_error"),
+    **_all(METHOD, _AROUND, "before_perform after_perform around_perform"),
+}
+_WORKER_ADVICE = _ADVICE | _EVERYDAY
+_CRON_ADVICE = _WORKER_ADVICE | _all(str | tzinfo, "Use cron_timezone.", "timezone time_zone tz")
 
 
-def refuse_lookalikes(cls: type) -> None:
-    if problem := first_lookalike(cls, _ADVICE):
+def refuse_lookalikes(cls: type[BaseWorker]) -> None:
+    advice = _ADVICE if not is_concrete(cls) else _CRON_ADVICE if cls.cron else _WORKER_ADVICE
+    if problem := first_lookalike(cls, advice):
         raise ConfigurationError(problem)
     # Dramatiq's class-based actors keep their options in a Meta, and Celery's and Sidekiq's come as a dict.
     if isinstance(meta := getattr(cls, "Meta", None), type) and not is_read(cls, "Meta"):
@@ -87,8 +108,8 @@ def refuse_lookalikes(cls: type) -> None:
 def refuse_options(cls: type, where: str, options: Mapping[str, object]) -> None:
     """For options that are given anywhere but as attributes of the class."""
     for name, value in options.items():
-        if name in _ADVICE and isinstance(value, _ADVICE[name].kind):
-            raise ConfigurationError(f"{where} has {name}, which would be ignored. {_ADVICE[name].fix}")
+        if (advice := _WORKER_ADVICE.get(name)) and isinstance(value, advice.kind):
+            raise ConfigurationError(f"{where} has {name}, which would be ignored. {advice.fix}")
         if name in ("retries", "time_limit", "rate_limit", "queue"):
             raise ConfigurationError(
                 f"{where} has {name}, which would be ignored. Set it as an attribute of {cls.__name__}."
@@ -97,5 +118,5 @@ def refuse_options(cls: type, where: str, options: Mapping[str, object]) -> None
 
 def advice_on(names: Iterable[str]) -> str:
     """A sentence that starts with a space, or nothing."""
-    name = next((name for name in names if name in _ADVICE), None)
-    return f" {name} is no option here. {_ADVICE[name].fix}" if name else ""
+    name = next((name for name in names if name in _WORKER_ADVICE), None)
+    return f" {name} is no option here. {_WORKER_ADVICE[name].fix}" if name else ""

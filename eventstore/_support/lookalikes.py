@@ -4,7 +4,9 @@ A class is also its author's. So a name is left alone if the class's own code re
 underscore or is a constant, or if its value is of a kind that ours never is.
 """
 
+import dis
 import inspect
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import timedelta, tzinfo
@@ -47,7 +49,8 @@ def first_lookalike(cls: type, advice: Mapping[str, Advice]) -> str | None:
                 fix = f'Did you mean "{meant}"?'
             else:
                 continue
-            if not is_read(cls, name):
+            # A base may hold a setting that only some of its subclasses use.
+            if not any(is_read(each, name) for each in (cls, *type.__subclasses__(owner))):
                 return (
                     f"{owner.__name__}.{name} would be ignored. {fix} If it is your own, give it another "
                     "name, such as one that starts with an underscore."
@@ -108,25 +111,57 @@ def _is_within(given: str, known: str, slips: int) -> bool:
 
 
 def is_read(cls: type, name: str) -> bool:
-    """Whether the class's own code, or its bases', uses that attribute."""
-    for owner in _their_classes(cls):
-        for code in (code for member in vars(owner).values() for code in _code_of(member, 4)):
-            # The name may be put together, as in getattr(self, f"on_{outcome}").
-            texts = code.co_consts if "getattr" in code.co_names else ()
-            starts = tuple(text for text in texts if isinstance(text, str) and text[1:].endswith("_"))
-            if name in code.co_names or name in texts or name.startswith(starts):
+    """Whether the class's own code, or its bases', reads that attribute of the class or of its instance."""
+    theirs = _their_classes(cls)
+    classes = {"__class__", *(each.__name__ for each in theirs)}
+    for member in (member for owner in theirs for member in vars(owner).values()):
+        for code in _code_of(member, 4):
+            first = () if isinstance(member, staticmethod) else code.co_varnames[: min(code.co_argcount, 1)]
+            if _reads(code, name, {*classes, *first}):
                 return True
     return False
 
 
+def _reads(code: CodeType, name: str, selves: set[str]) -> bool:
+    """`selves` are the variables that hold the class or its instance."""
+    steps = " ".join(["", *_steps(code), ""])
+    selves = selves | set(re.findall(rf"{_own(selves)} =(\w+)", steps))
+    if re.search(rf"{_own(selves)} \.{re.escape(name)} ", steps):
+        return True
+    if re.search(rf" getattr{_own(selves)} [^.]", steps):
+        # The name may be put together, as in getattr(self, f"on_{outcome}").
+        texts = [text for text in code.co_consts if isinstance(text, str)]
+        if name in texts or name.startswith(tuple(text for text in texts if text[1:].endswith("_"))):
+            return True
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return any(_reads(each, name, selves - {*each.co_varnames, *each.co_cellvars}) for each in inner)
+
+
+def _own(selves: set[str]) -> str:
+    """A pattern for the steps of self, type(self), self.__class__ and super()."""
+    variable = "|".join(map(re.escape, selves))
+    return rf" (?:{variable}|type (?:{variable}) \(\)|super (?:\S+ \S+ )?\(\))(?: \.__class__)?"
+
+
+def _steps(code: CodeType) -> Iterator[str]:
+    """The bytecode, alike in every Python: `me = type(self).size` is "type", "self", "()", ".size", "=me"."""
+    for step in dis.get_instructions(code):
+        if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            yield f".{step.argval}"
+        elif step.opname == "LOAD_SUPER_ATTR":
+            yield f"() .{step.argval}"
+        elif uses := re.findall("(LOAD|STORE)_(?:FAST|DEREF|GLOBAL)", step.opname):
+            names = step.argval if len(uses) > 1 else [step.argval]  # One step may do the work of two.
+            yield from (name if use == "LOAD" else f"={name}" for use, name in zip(uses, names, strict=True))
+        elif step.opname not in ("COPY", "EXTENDED_ARG", "NOP", "PRECALL", "PUSH_NULL"):
+            yield "()" if step.opname == "CALL" else "?"
+
+
 def _code_of(member: object, depth: int) -> Iterator[CodeType]:
-    """The code of a method, through its decorators, with that of its inner functions."""
+    """The code of a method, through its decorators."""
     inner: list[object] = []
-    if isinstance(member, CodeType):
-        yield member
-        yield from (code for each in member.co_consts for code in _code_of(each, depth))
-    elif isinstance(member, FunctionType):
-        yield from _code_of(member.__code__, depth)
+    if isinstance(member, FunctionType):
+        yield member.__code__
         for cell in member.__closure__ or ():
             with suppress(ValueError):  # It is still empty.
                 inner.append(cell.cell_contents)

@@ -63,6 +63,17 @@ def worker(base=ApplicationWorker, **body):
         ("unique_for", 60, "Use deduplicate"),
         ("sidekiq_options", {"retry": 3}, "as an attribute"),
         ("on_failure", method, "Use retries_exhausted"),
+        *[(name, 30, "Use time_limit") for name in ("timeout", "job_timeout", "hard_time_limit")],
+        *[(name, 1, "Use concurrency_limit") for name in ("concurrency", "max_concurrency")],
+        *[(name, "0 3 * * *", "Use cron") for name in ("schedule", "crontab")],
+        *[(name, 3, "Use retries") for name in ("num_retries", "retry_count")],
+        *[(name, True, "Use deduplicate") for name in ("unique", "dedup")],
+        ("cron_tz", "UTC", "Use cron_timezone"),
+        ("retry_delay", 3, "Use retry_in"),
+        ("delay", 5, "subscribe"),
+        ("when", lambda event: True, "subscribe"),
+        ("outbox", False, "publish"),
+        ("on_error", method, "Use retries_exhausted"),
         ("options", {"max_retries": 3}, "Use retries"),
         ("Meta", type("Meta", (), {"max_retries": 3}), "Use retries"),
         ("Meta", type("Meta", (), {"time_limit": 3}), "as an attribute of Mailer"),
@@ -106,9 +117,10 @@ def test_an_option_that_the_actor_would_ignore_is_refused(unconfigured, event_st
 
 
 def test_a_workers_own_names_are_left_alone():
-    settings = "timeout name height entries replies batch_size date_limit size_limit queue_size retry_count"
+    settings = "name height entries replies batch_size date_limit size_limit queue_size rate"
     body = dict.fromkeys(f"{settings} tag versions queued RETRIES MAX_RETRIES _retires".split(), 3)
     body |= dict.fromkeys(["retry", "expires", "priority", "run", "perform_one", "reform", "retire"], method)
+    body |= {"delay": classmethod(method), "schedule": method, "outbox": [], "timezone": "Europe/Berlin"}
     body |= {"rate_limiter": threading.Lock(), "Queue": type("Queue", (), {}), "options": {"colour": "red"}}
     assert worker(**body, Meta=type("Meta", (), {"model": int}), serializer=dict).retries == 25
 
@@ -138,6 +150,67 @@ def test_a_name_that_the_class_reads_is_its_own():
         expires = 5
 
     assert Brief.expires == 5
+
+
+def reading(body, decorator=""):
+    names = {"ApplicationWorker": ApplicationWorker, "__name__": __name__}
+    lines = ["timeout = 30", "def perform(self): ...", decorator, f"def use(me, other): {body}"]
+    exec("\n    ".join(["class Mailer(ApplicationWorker):", *lines]), names)
+    return names["Mailer"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "me.timeout",
+        "print(other, me.timeout)",
+        "me.timeout += 1",
+        "Mailer.timeout",
+        "type(me).timeout",
+        "me.__class__.timeout",
+        "super().timeout",
+        "kind = type(me); kind.timeout",
+        "getattr(me, 'timeout')",
+        "lambda: [me.timeout for _ in other]",
+    ],
+)
+def test_a_read_of_the_class_or_its_instance_counts(body):
+    assert reading(body).timeout == reading(body, "@classmethod").timeout == 30
+
+
+@pytest.mark.parametrize(
+    ("body", "decorator"),
+    [
+        ("Other.timeout", ""),
+        ("other.timeout", ""),
+        ("me.client.timeout", ""),
+        ("client_of(me).timeout", ""),
+        ("type(other).timeout", ""),
+        ("timeout(me)", ""),
+        ("me.timeout = 5", ""),
+        ("getattr(other, 'timeout')", ""),
+        ("getattr(me.client, 'timeout')", ""),
+        ("lambda me: me.timeout", ""),
+        ("me.timeout", "@staticmethod"),
+    ],
+)
+def test_a_read_of_another_object_does_not_count(body, decorator):
+    with pytest.raises(ConfigurationError, match=r"Mailer\.timeout .*Use time_limit"):
+        reading(body, decorator)
+
+
+def test_a_base_may_hold_an_everyday_name_for_its_subclasses():
+    class Calling(ApplicationWorker):
+        timeout = 10
+
+    with pytest.raises(ConfigurationError, match=r"Calling\.timeout"):
+        worker(Calling)
+    assert worker(Calling, perform=lambda self: self.timeout).timeout == worker(Calling).timeout
+
+
+def test_a_time_zone_is_a_mistake_only_beside_cron():
+    with pytest.raises(ConfigurationError, match=r"Mailer\.timezone .*Use cron_timezone"):
+        worker(CronjobWorker, cron="0 3 * * *", timezone="Europe/Berlin")
 
 
 @pytest.mark.parametrize(
