@@ -1,8 +1,11 @@
+import compileall
 import os
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
+import eventstore
 from eventstore._cli import main
 from eventstore._redis.connection import Connection
 from tests.support import isolation
@@ -13,6 +16,12 @@ from tests.support.servers import RedisServer
 
 # They configure their process, so test_packaging.py runs them in another, as the starter's tests.
 collect_ignore = ["reference_app"]
+
+
+def pytest_sessionstart(session):
+    """The tests start about a thousand processes, and without bytecode each would compile the package."""
+    if not hasattr(session.config, "workerinput"):
+        compileall.compile_dir(Path(eventstore.__file__).parent, quiet=1)
 
 
 @pytest.fixture(scope="session")

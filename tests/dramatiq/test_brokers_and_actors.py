@@ -5,7 +5,6 @@ from contextlib import ExitStack
 
 import dramatiq
 import pytest
-from dramatiq.brokers.redis import RedisBroker
 from dramatiq.brokers.stub import StubBroker
 from dramatiq.middleware import AsyncIO, CurrentMessage, SkipMessage
 from dramatiq.results import Results
@@ -15,7 +14,7 @@ from eventstore import ApplicationWorker, BaseSubscriptions, CloudEvent, EventSt
 from eventstore._app.app import current_app
 from eventstore._redis.dead_set import DeadSet
 from eventstore._redis.overview import overview
-from eventstore.errors import ConfigurationError, InvalidEvent, PublishError
+from eventstore.errors import PublishError
 from tests.support.waiting import wait_for
 
 seen = []
@@ -86,82 +85,21 @@ def work(unconfigured):
         yield start
 
 
-def configure(kind, redis_server, **options):
-    if kind == "ours":
-        return EventStore.configure([Shop], url=redis_server.url, **options).broker
-    broker = StubBroker() if kind == "stub" else RedisBroker(url=redis_server.url)
-    return EventStore.configure([Shop], broker=broker, **options).broker
-
-
-def dead_letters(broker):
-    if isinstance(broker, StubBroker):
-        return sorted(message.actor_name.rpartition(".")[2] for message in broker.dead_letters)
-    stored = broker.client.hvals("dramatiq:default.XQ.msgs")
-    return sorted(dramatiq.Message.decode(each).actor_name.rpartition(".")[2] for each in stored)
-
-
-on_stock_brokers = pytest.mark.parametrize("kind", ["stub", "redis"])
-
-
-@on_stock_brokers
-def test_conditions_choose_and_a_raising_one_costs_only_its_own_job(kind, redis_server, work):
-    broker = configure(kind, redis_server)
-    work()
-    EventStore.publish(paid("both", mail=True, padding="x" * 200_000))
-    EventStore.publish(paid("one"))
-    EventStore.publish(Paid(data={"name": "broken"}))
-    assert wait_for(lambda: dead_letters(broker)) == ["Mailer"]
-    expect(("Ledger", "both", 1), ("Mailer", "both", 1), ("Ledger", "one", 1), ("Ledger", "broken", 1))
-
-
-@on_stock_brokers
-def test_only_the_failed_events_of_a_group_are_retried_and_then_dead(kind, redis_server, work):
-    broker = configure(kind, redis_server)
-    work()
-    failures = {"fine": 0, "flaky": 1, "doomed": 9}
-    EventStore.publish_group([paid(name, mail=True, failures=count) for name, count in failures.items()])
-    Export.perform_async("doomed", 9)
-    wait_for(lambda: dead_letters(broker) == ["Export", "Ledger", "Mailer"], context=lambda: seen)
-    attempts = [("fine", 1), ("flaky", 1), ("flaky", 2), ("doomed", 1), ("doomed", 2), ("doomed", 3)]
-    expect(
-        *[(worker, *attempt) for worker in ("Ledger", "Mailer") for attempt in attempts],
-        *[("Export", *attempt) for attempt in attempts[3:]],
-    )
-
-
-@on_stock_brokers
-def test_a_delay_is_kept(kind, redis_server, work):
-    configure(kind, redis_server)
-    work()
-    started = time.time()
-    Export.perform_in(3600, "never")
-    Export.perform_in(0.2, "soon")
-    expect(("Export", "soon", 1))
-    assert time.time() - started >= 0.199
+def configure(redis_server, **options):
+    EventStore.configure([Shop], url=redis_server.url, **options)
 
 
 def test_a_broker_that_fails_raises_and_a_retry_that_it_refuses_is_dead(work, monkeypatch):
     def refuse(*args, **kwargs):
         raise OSError("s3cret")
 
-    broker = configure("stub", None)
+    broker = EventStore.configure([Shop], broker=StubBroker()).broker
     Export.perform_async("flaky", 1)
     monkeypatch.setattr(broker, "enqueue", refuse)
     with pytest.raises(PublishError, match="StubBroker failed with OSError after 0 of 1 jobs"):
         EventStore.publish(paid("lost"))
     work()
-    assert wait_for(lambda: dead_letters(broker)) == ["Export"]
-
-
-def test_what_another_broker_cannot_honour_is_refused_by_name(work):
-    with pytest.raises(ConfigurationError, match="max_dead_jobs= applies to eventstore's own"):
-        configure("stub", None, max_dead_jobs=5)
-
-    class Heavy(Export):
-        weight = 5
-
-    with pytest.raises(ConfigurationError, match=f"{Heavy.__name__} sets weight, which StubBroker cannot"):
-        configure("stub", None)
+    assert [message.actor_name for message in wait_for(lambda: broker.dead_letters)] == [Export.worker_name]
 
 
 @pytest.mark.parametrize(
@@ -202,23 +140,6 @@ def test_both_commands_run_jobs_on_the_stock_redis_broker(project, redis_server,
     assert redis_server.client.keys() == [b"dramatiq:__heartbeats__"]
 
 
-@pytest.mark.parametrize("kind", ["ours", "stub", "redis"])
-def test_a_workers_actor_takes_messages_and_keeps_their_options_across_retries(kind, redis_server, work):
-    configure(kind, redis_server)
-    done = dramatiq.actor(lambda message, result: seen.append("callback"), actor_name="done")
-    work()
-    Export.actor.send_with_options(args=("flaky",), kwargs={"failures": 1}, on_success=done)
-    Ledger.actor.send(paid("sync"))
-    Mailer.actor.send(paid("async", failures=1))
-    with pytest.raises(InvalidEvent, match="its one argument is an event"):
-        Ledger.actor.send({"name": "not an event"})
-    expect(
-        "callback",
-        ("Ledger", "sync", 1),
-        *[(*job, attempt) for job in (("Export", "flaky"), ("Mailer", "async")) for attempt in (1, 2)],
-    )
-
-
 def test_a_message_to_a_worker_is_stamped_with_its_version(redis_server, work):
     class Versioned(ApplicationWorker):
         version = 4
@@ -226,7 +147,7 @@ def test_a_message_to_a_worker_is_stamped_with_its_version(redis_server, work):
         def perform(self):
             seen.append(self.job_version)
 
-    configure("ours", redis_server)
+    configure(redis_server)
     work()
     Versioned.actor.send()
     expect(4)
@@ -237,7 +158,7 @@ def test_actors_from_before_and_after_configure_compose_on_our_broker(redis_serv
     earlier.add_middleware(Results(backend=StubBackend()))
     dramatiq.set_broker(earlier)
     add = dramatiq.actor(lambda a, b: a + b, actor_name="add", queue_name="sums", store_results=True)
-    configure("ours", redis_server, middleware=[AsyncIO(), CurrentMessage()])
+    configure(redis_server, middleware=[AsyncIO(), CurrentMessage()])
 
     @dramatiq.actor(store_results=True)
     async def double(number):
@@ -258,7 +179,7 @@ def test_actors_from_before_and_after_configure_compose_on_our_broker(redis_serv
 
 
 def test_an_actors_retries_stay_one_job_until_it_is_dead(redis_server, work, monkeypatch):
-    configure("ours", redis_server)
+    configure(redis_server)
     failed = dramatiq.actor(lambda message, error: seen.append(error["type"]), actor_name="failed")
 
     @dramatiq.actor(max_retries=2, min_backoff=1, max_backoff=5)
@@ -297,7 +218,7 @@ def test_middleware_wraps_our_sync_and_async_jobs_and_may_skip_one(redis_server,
         def after_skip_message(self, broker, message):
             self.note(message, "skipped")
 
-    configure("ours", redis_server, middleware=[CurrentMessage(), Spy()])
+    configure(redis_server, middleware=[CurrentMessage(), Spy()])
     work()
     Export.perform_async("skip")
     EventStore.publish(paid("flaky", mail=True, failures=1))

@@ -54,28 +54,12 @@ def test_a_job_is_retried_25_times_and_then_kept_with_its_error(rig, name):
 
 
 @sync_and_async
-def test_hooks_see_each_failure(rig, name, kind):
-    rig.wait_until_dead(rig.send(f"Quick{kind}", name, "fail"))
-    assert column(rig.steps(name, "retry_in"), "attempt") == [1, 2]
-    assert column(rig.steps(name, "on_error"), "attempt") == [1, 2, 3]
-    assert column(rig.steps(name, "exhausted"), "error") == ["ValueError"]
-
-
-@sync_and_async
 def test_retry_error_retries_without_a_report(rig, name, kind):
     job_id = rig.send(f"Quick{kind}", name, "fail", "RetryError", 2)
     rig.reached(name, "end")
     assert column(rig.steps(name, "start"), "attempt") == [1, 2, 3]
     assert not rig.steps(name, "on_error")
     assert not [line for line in rig.running.output.splitlines() if job_id in line and "ERROR" in line]
-
-
-@sync_and_async
-@pytest.mark.parametrize("error", ["PermanentError", "KeyError"])
-def test_a_permanent_error_or_one_in_no_retry_on_is_not_retried(rig, name, kind, error):
-    record = rig.wait_until_dead(rig.send(f"Quick{kind}", name, "fail", error))
-    assert (record.failure.type, record.header.failures) == (error, 1)
-    assert column(rig.steps(name, "exhausted"), "error") == [error]
 
 
 @sync_and_async

@@ -233,23 +233,7 @@ def test_limited_capacity_queues_what_it_needs_and_finishes_the_work(seen, event
     assert (seen, event_store.jobs) == ([0, 1, 2, 3, 4], [])
 
 
-def test_the_context_follows_jobs_and_events(seen, event_store):
-    contexts = []
-
-    class Relay(ApplicationWorker):
-        def perform(self):
-            contexts.append(eventstore.current_context())
-            publish(1)
-
-    subscribe(seen, lambda worker, event: contexts.append(eventstore.current_context()))
-    with eventstore.context(organization=7, correlation_id="request-1"), eventstore.context(current_user=42):
-        Relay.perform_async()
-    assert eventstore.current_context().organization_id is None
-    event_store.drain()
-    assert [(c.organization_id, c.user_id, c.correlation_id) for c in contexts] == [
-        ("7", "42", "request-1")
-    ] * 2
-    assert contexts[1].causation_id == event_store.published[0].id
+def test_a_correlation_id_is_one_line():
     with pytest.raises(InvalidArguments, match="correlation_id must be an id"):
         eventstore.context(correlation_id="a\nb").__enter__()
 

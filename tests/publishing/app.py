@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 
-from eventstore import ApplicationWorker, BaseSubscriptions, CloudEvent, EventStore, Subscriber
+from eventstore import ApplicationWorker, BaseSubscriptions, CloudEvent, Subscriber
 from eventstore._app.app import current_app
 from eventstore._redis.in_memory import advance_clock
 from eventstore._redis.lease import Lease
@@ -23,8 +23,7 @@ class Mailer(Subscriber):
     worker_name = "mailer"
 
     def handle_event(self, event):
-        EventStore.publish(Refunded(data={}))
-        EventStore.publish(Refunded(data={}, current_user="own"))
+        pass
 
 
 class Biller(Subscriber):

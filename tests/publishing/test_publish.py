@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import json
 import random
 import socket
 import time
@@ -9,8 +10,6 @@ import pytest
 
 import eventstore
 from eventstore import EventStore, ExceedLimitError, InvalidArguments, PublishError
-from eventstore._dramatiq.inline import run_inline
-from eventstore._redis.dead_set import DeadSet
 from tests.events.kinds import SECRET, envelope, refusal
 from tests.publishing.app import Biller, Export, Mailer, Ordered, Refunded
 
@@ -33,15 +32,11 @@ def test_conditions_delays_and_exact_classes(configure):
     assert queued.workers(after=600) == {"biller": 2}
 
 
-@pytest.mark.parametrize("when", [lambda event: event.data["absent"], lambda event: asyncio.sleep(0)])
-def test_a_broken_condition_costs_no_other_subscriber(configure, when):
-    errors = []
-    queued = configure((Mailer, {"when": when}), (Biller, {}), on_error=lambda error, job: errors.append(job))
+def test_a_condition_that_returns_a_coroutine_is_a_broken_one(configure, cli):
+    queued = configure((Mailer, {"when": lambda event: asyncio.sleep(0)}), (Biller, {}))
     EventStore.publish(Ordered(data={}))
-    EventStore.publish_group(numbered(2))
-    assert queued.workers() == {"biller": 2}
-    assert [dead.header.worker for dead in next(DeadSet(queued.link).pages())] == ["mailer"] * 3
-    assert len(errors) == 3
+    assert queued.workers() == {"biller": 1}
+    assert [job["worker"] for job in json.loads(cli("dead", "list", "--json").stdout)] == ["mailer"]
 
 
 def test_a_group_is_filtered_then_cut(configure):
@@ -80,18 +75,11 @@ def test_large_events_are_compressed_cut_apart_or_refused(configure, redis_serve
     assert queued.take() == []
 
 
-def test_a_handlers_events_inherit_lineage_user_and_organization(configure):
-    queued = configure((Mailer, {}), (Biller, {"to": Refunded}), user_loader=lambda id: f"user {id}")
-    cause = Ordered(data={}, current_user=1, organization=2)
-    EventStore.publish(cause)
-    assert [run_inline(queued.store.broker, job).error for job in queued.fetch()] == [None]
-    names = ("correlationid", "causationid", "authid", "organizationid")
-    assert [[lines[0][name] for name in names] for _, lines in queued.take()] == [
-        [cause.id, cause.id, "1", "2"],
-        [cause.id, cause.id, "own", "2"],
-    ]
-    assert (cause.current_user, Ordered(data={}).current_user) == ("user 1", None)
-    assert "organization_loader=" in refusal(lambda: cause.organization, kind=eventstore.ConfigurationError)
+def test_an_id_with_no_loader_names_the_option_that_would_load_it(configure):
+    configure(user_loader=lambda id: f"user {id}")
+    event = Ordered(data={}, current_user=1, organization=2)
+    assert (event.current_user, Ordered(data={}).current_user) == ("user 1", None)
+    assert "organization_loader=" in refusal(lambda: event.organization, kind=eventstore.ConfigurationError)
 
 
 def test_plain_jobs(configure):

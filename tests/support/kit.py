@@ -51,3 +51,8 @@ def share(state, delay_ms=0, failure=None, body=None):
 
 def nack(lease, id, shares, **options):
     return lease.nack(id, outcomes.Split(tuple(shares)), **options)
+
+
+def hurry_held_jobs(monkeypatch):
+    """On another broker, an unreadable job comes round again in milliseconds, not seconds."""
+    monkeypatch.setattr("eventstore._dramatiq.external._HELD_RETRY_MS", 20)

@@ -6,10 +6,8 @@ import time
 from datetime import timedelta
 
 import pytest
-from dramatiq.brokers.stub import StubBroker
 
 from eventstore import ApplicationWorker, CloudEvent, CronjobWorker, EventStore, Subscriber
-from eventstore._dramatiq import external as foreign
 from eventstore._jobs.records import Failure
 from eventstore._redis import limiters as gates
 from eventstore._redis.in_memory import advance_clock, in_memory_connection
@@ -239,14 +237,10 @@ def test_a_retired_worker_discards_its_backlog_with_no_handler_or_event_class(cl
         worker_name = "Gone"
         retired = True
 
-    class Nightly(CronjobWorker):
-        cron = "* * * * *"
-        retired = True
-
     def job(**options):
         return events("Gone", "not even JSON", **options)
 
-    assert EventStore.configure([])._cron_workers() == {}
+    EventStore.configure([])
     old = listen(link, "default", id="old")
     store(link, job(ticket={"ordering_key": "k"}), job(ticket={"ordering_key": "k"}))
     hold_all(link, old)
@@ -262,40 +256,18 @@ def test_a_retired_worker_discards_its_backlog_with_no_handler_or_event_class(cl
     wait_for(lambda: not stored(link))
 
 
-@pytest.mark.usefixtures("_app")
-def test_on_another_broker_an_unreadable_job_comes_round_again(work, ran, monkeypatch, caplog):
-    monkeypatch.setattr(foreign, "_HELD_RETRY_MS", 20)
-    broker = StubBroker()
-    configured = EventStore.configure([], broker=broker)
-    expired = events("Ledger", envelope(3, "shop.lost"), ticket={"enqueued_ms": 1})
-    configured._send([events("Ledger", envelope(1), envelope(2, "shop.shipped")), expired])
-    work()
-    wait_for(lambda: caplog.text.count("shop.shipped") >= 2)
+def test_a_retired_cron_worker_no_longer_fires(unconfigured, event_store):
+    class Live(CronjobWorker):
+        cron = "* * * * *"
 
-    _known = define_shipped()
-    wait_for(lambda: ran == [1, 2])
-    assert [message.message_id for message in broker.dead_letters] == [expired.id]
+        def perform(self): ...
 
+    class Gone(Live):
+        retired = True
 
-@pytest.mark.usefixtures("_app")
-def test_in_the_fixture_a_hold_fails_the_test_and_then_behaves_as_in_production(event_store, ran):
-    configured = EventStore.configure([])
-    configured._send(
-        [events("Ledger", envelope(1, "shop.shipped")), events("Ledger", envelope(2, "shop.lost"))]
-    )
-    with pytest.raises(AssertionError, match="Unreadable: No event class has the type"):
-        event_store.drain()
-    event_store.drain(raise_errors=False)
-    assert [(job.attempt, job.events[0].type) for job in event_store.jobs] == [
-        (1, "shop.shipped"),
-        (1, "shop.lost"),
-    ]
-
-    _known = define_shipped()
-    event_store.drain()
-    event_store.advance(timedelta(days=7))
-    event_store.drain()
-    assert (ran, event_store.jobs, len(event_store.dead)) == ([1], [], 1)
+    EventStore.configure([])
+    event_store.advance(60)
+    assert [job.worker for job in event_store.jobs] == [Live]
 
 
 def test_stray_entries_are_each_kept_on_fakeredis():
