@@ -11,8 +11,7 @@ from eventstore._admin.switches import names_of, worker_named
 from eventstore._app.app import current_app
 from eventstore._config.settings import NoApp
 from eventstore._jobs.records import CALL, Header
-from eventstore._jobs.routing.names import QUEUE_NAME
-from eventstore._jobs.routing.router import Router
+from eventstore._jobs.routing import QUEUE_NAME, Router
 from eventstore._redis import maintenance
 from eventstore._redis.backlog import Choice, State, count_jobs
 from eventstore._redis.connection import Connection

@@ -22,7 +22,7 @@ from eventstore._jobs.job import Job
 from eventstore._jobs.plans import Plan
 from eventstore._jobs.policies import organization
 from eventstore._jobs.records import EVENTS, Failure
-from eventstore._jobs.routing.router import Router
+from eventstore._jobs.routing import Router
 from eventstore._jobs.spec import SubscriberSpec, WorkerSpec
 from eventstore._jobs.subscription import Subscription
 from eventstore._jobs.worker import BaseWorker, kind_of, known_workers

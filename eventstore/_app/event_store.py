@@ -15,7 +15,7 @@ from eventstore._config.settings import Settings
 from eventstore._dramatiq import Broker, Middleware
 from eventstore._events.cloud_event import CloudEvent
 from eventstore._jobs.job import Job
-from eventstore._jobs.routing.router import Router, RoutingRule
+from eventstore._jobs.routing import Router, RoutingRule
 from eventstore._redis.address import parse_address
 from eventstore._sql.destination import Destination
 from eventstore._support.durations import Duration, milliseconds

@@ -13,8 +13,7 @@ from eventstore._config.script import script_of
 from eventstore._dramatiq import Actor
 from eventstore._jobs.attributes import check_attributes
 from eventstore._jobs.other_systems import refuse_options
-from eventstore._jobs.routing.names import own_queue
-from eventstore._jobs.routing.router import Router
+from eventstore._jobs.routing import Router, own_queue
 from eventstore._jobs.worker import BaseWorker, handler_name_of, is_concrete, known_workers, signature_of
 from eventstore._support.durations import Duration
 from eventstore._support.names import dotted_name

@@ -14,7 +14,7 @@ from eventstore._app.app import current_app
 from eventstore._cli.common import app_and_url_options
 from eventstore._config.project import app_name
 from eventstore._jobs.engine import RECYCLING, STUCK_AFTER
-from eventstore._jobs.routing.names import QUEUE_NAME
+from eventstore._jobs.routing import QUEUE_NAME
 from eventstore._supervisor.leaving import do_not_wait_for_threads, exit_within
 from eventstore._supervisor.logs import set_up_logging
 from eventstore._supervisor.options import WorkerOptions, expand_queues

@@ -8,7 +8,7 @@ from typing import Any
 from eventstore._jobs.other_systems import refuse_lookalikes
 from eventstore._jobs.policies import limits
 from eventstore._jobs.records import EVENTS
-from eventstore._jobs.routing.names import QUEUE_NAME, own_queue
+from eventstore._jobs.routing import QUEUE_NAME, own_queue
 from eventstore._jobs.worker import BaseWorker, is_concrete, is_cronjob, kind_of
 from eventstore._support.durations import seconds
 from eventstore._support.names import did_you_mean

@@ -18,7 +18,7 @@ from eventstore._jobs.other_systems import advice_on
 from eventstore._jobs.policies import keys, organization
 from eventstore._jobs.policies.limiter import Limiter
 from eventstore._jobs.records import EVENTS, MESSAGE, Header
-from eventstore._jobs.routing.router import Route
+from eventstore._jobs.routing import Route
 from eventstore._jobs.worker import (
     BaseWorker,
     handler_name_of,

@@ -21,7 +21,7 @@ from eventstore._jobs.engine import (
     Runtime,
 )
 from eventstore._jobs.plans import Entry, NewJob, Plan
-from eventstore._jobs.routing.router import Router
+from eventstore._jobs.routing import Router
 from eventstore._jobs.spec import WorkerSpec
 from eventstore._redis.connection import Command, Connection, RedisTrouble
 from eventstore._redis.consumer import RedisConsumer

@@ -14,7 +14,7 @@ from eventstore._events.cloud_event import copy_of
 from eventstore._jobs.engine import Engine
 from eventstore._jobs.plans import Plan
 from eventstore._jobs.records import StoredJob
-from eventstore._jobs.routing.router import Router
+from eventstore._jobs.routing import Router
 from eventstore._redis.limiter_rules import LimiterRules
 
 Listener = Callable[[Plan], None]

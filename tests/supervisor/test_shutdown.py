@@ -8,7 +8,7 @@ from eventstore import CloudEvent, Subscriber
 from eventstore._execution.executor import Executor
 from eventstore._jobs.delivery import Delivery
 from eventstore._jobs.records import EVENTS, Header
-from eventstore._jobs.routing.router import Route
+from eventstore._jobs.routing import Route
 from eventstore._jobs.spec import SubscriberSpec
 from eventstore._redis.lease import Lease
 from eventstore._telemetry.attempt import TelemetryStep

@@ -1,1 +1,0 @@
-"""Which queue, on which Redis, a worker's jobs go to."""
