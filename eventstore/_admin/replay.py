@@ -34,6 +34,7 @@ class Counts(msgspec.Struct):
     skipped: int = 0  # By the subscription's condition.
     unreadable: int = 0
     in_inbox: int = 0
+    deduplicated: int = 0  # Known only once they have been queued.
     # Those that have an unfinished job. They count as replayed too, unless they are left to that job.
     pending: int = 0
 
@@ -92,6 +93,7 @@ class Replay:
         if self.log.unreachable:
             raise RedisTrouble(f"{' '.join(self.log.unreachable.values())} Nothing was replayed.")
         self.first_problem: str | None = None
+        self.deduplicates = bool(self._class.deduplicate)
         self.replayed = 0
         self._force = force
         self._skip = skip
@@ -111,28 +113,35 @@ class Replay:
         clock: Callable[[], float] = time.monotonic,
         sleep: Callable[[float], None] = time.sleep,
     ) -> Iterator[int]:
-        """Queues no more than was counted, as it is iterated. Yields how many jobs each step had."""
+        """Queues no more than was counted, as it is iterated. Yields how many jobs each step had.
+
+        At the end, `counts` says what happened, in place of what was expected.
+        """
         events, next_at = (
             (each for each in self._events(Counts()) if each.line in self._turn_by_line),
             clock(),
         )
         size = max(min(int(per_second / _BATCHES_A_SECOND), _MOST_AT_ONCE), 1)
         while batch := list(islice(events, size)):
-            jobs = [
+            entries = [
                 entry
                 for line, event in batch
                 for entry in self._app.planner.replay(
                     self._subscriptions[event.type], event, self._turn_by_line[line]
                 )
             ]
-            if jobs:
+            if jobs := {job.id: job for job in Plan(entries).jobs}:
                 sleep(max(next_at - clock(), 0))
                 # From now, so that time lost to a slow Redis is not made up for in a burst.
                 next_at = clock() + len(jobs) / per_second
-                self._app.client.send(Plan(jobs))
+                self._app.client.send(Plan(entries))
             self._next_line = batch[-1].line + 1
-            self.replayed += len(jobs)
+            merged = sum(job.id != id for id, job in jobs.items())  # Another job stands for it.
+            self.replayed += len(jobs) - merged
+            self.counts.deduplicated += merged
+            self.counts.skipped += len(batch) - len(jobs)
             yield len(jobs)
+        self.counts.replayed = self.replayed
 
     def rest(self) -> tuple[int, int] | None:
         """The time of the first event that has not been given, and how many of that time come before it."""
@@ -156,14 +165,14 @@ class Replay:
                     given.add(identity)
                 counts.pending += turn.is_pending
                 order.add(ordering_key, is_pending=turn.is_pending)
-                if self.has_inbox or not (turn.is_pending and self._force):
+                if self.has_inbox or not turn.is_pending:
                     self._turn_by_line[line] = turn.forced_by
-        if self._force and order.overtaking:
+        if order.overtaking and (self._force or not self.has_inbox):
             raise EventStoreError(
                 f"{self.worker} has unfinished jobs for {counted(order.overtaking, 'event')}, which would "
                 "run before older events of the same ordering_key. Nothing was replayed. Let them finish "
-                "before you empty what it builds. Or, if the replay covers all of its jobs, discard them "
-                f"first with `eventstore jobs remove {self.worker}`."
+                "before you replay, or empty what it builds. Or, if the replay covers all of its jobs, "
+                f"discard them first with `eventstore jobs remove {self.worker}`."
             )
         counts.replayed = len(self._turn_by_line)
         return counts

@@ -52,14 +52,14 @@ def command(
             question = f"Replay {counted(counts.replayed, 'event')} to {replay.worker}, {rate:,} a second?"
             confirm(question, otherwise="Nothing was replayed")
         _run(replay, counts.replayed, rate)
-        counts.skipped += counts.replayed - replay.replayed
-        counts.replayed = replay.replayed
     if as_json:
         facts = {name: getattr(counts, name) for name in counts.__struct_fields__}
         say_json({"worker": replay.worker, **facts, "dry_run": dry_run, "shortfall": shortfall})
     else:
         verb = "Would replay" if dry_run else "Replayed"
         rest = f" Its inbox skips {counts.in_inbox:,}." if counts.in_inbox else ""
+        if counts.deduplicated:
+            rest += f" Deduplication merged {counts.deduplicated:,} more into other jobs."
         say(f"{verb} {counted(counts.replayed, 'event')} to {replay.worker}.{rest}")
     if counts.unreadable:
         sys.exit(1)
@@ -73,8 +73,10 @@ def _notes(replay: Replay, force: bool) -> Iterator[str]:
         if replay.has_inbox:
             fate = "The inbox lets each run once, and skips its other job."
         else:
-            fate = "Those are left to their jobs." if force else "Those run twice, unless you pass --force."
+            fate = "Those are left to their jobs."
         yield f"It has unfinished jobs for {counted(counts.pending, 'event')}. {fate}"
+    if counts.replayed and replay.deduplicates:
+        yield "It deduplicates, so events that share a key may be merged into one job."
     if counts.replayed and replay.switch == "defer":
         yield f"It is deferred, so the jobs wait until you run `eventstore resume {replay.worker}`."
 
@@ -96,5 +98,5 @@ def _run(replay: Replay, total: int, rate: int) -> None:
     except KeyboardInterrupt:
         say(progress(), err=True)
         raise
-    if (fewer := total - replay.replayed) > 0:
+    if (fewer := total - replay.replayed - replay.counts.deduplicated) > 0:
         warn(f"The condition has changed its answer for {counted(fewer, 'event')} since they were counted.")

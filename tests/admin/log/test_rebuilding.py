@@ -127,13 +127,15 @@ def test_with_an_inbox_each_event_is_handled_once_more(shop, project, cli, sql):
     assert sql("SELECT id FROM sales") == everything
 
 
-def test_with_no_inbox_a_pending_event_is_left_to_its_job(shop, project, cli):
+@pytest.mark.parametrize("flags", [[], ["--force"]])
+def test_with_no_inbox_a_pending_event_is_left_to_its_job(shop, project, cli, flags):
     project.env["WORKER"] = "Plain"
     project.python("sell('gone')")
     cli("jobs", "remove", "app.Plain")
     project.python("EventStore.publish_group([SoldEvent(data={}) for _ in range(3)])")
-    assert "3 events. Those run twice" in shop.replay("--dry-run").stderr
-    assert shop.replay("--force").stdout == "Replayed 1 event to app.Plain.\n"
+    assert "3 events. Those are left to their jobs." in shop.replay(*flags, "--dry-run").stderr
+    assert shop.replay(*flags).stdout == "Replayed 1 event to app.Plain.\n"
+    assert shop.replay(*flags).stdout == "Replayed 0 events to app.Plain.\n"
     assert shop.status()["ready"] == 2
 
     cli("drop", "app.Plain")
@@ -141,13 +143,14 @@ def test_with_no_inbox_a_pending_event_is_left_to_its_job(shop, project, cli):
     assert shop.status()["ready"] == 2
 
 
-def test_a_rebuild_that_would_be_out_of_order_is_refused(shop, project, cli):
+@pytest.mark.parametrize("flags", [[], ["--force"]])
+def test_a_rebuild_that_would_be_out_of_order_is_refused(shop, project, cli, flags):
     project.env["WORKER"] = "Ordered"
     project.python("sell('first')")
     cli("jobs", "remove", "app.Ordered")
     project.python("sell('unrelated', subject='b')")
-    assert "Would replay 1 event" in shop.replay("--force", "--dry-run").stdout
+    assert "Would replay 1 event" in shop.replay(*flags, "--dry-run").stdout
     project.python("sell('second')")
-    refused = shop.replay("--force", check=False)
+    refused = shop.replay(*flags, check=False)
     assert (refused.returncode, "before older events" in refused.stderr) == (1, True)
     assert (shop.status()["ready"], shop.status()["waiting"]) == (2, 0)

@@ -33,6 +33,8 @@ def test_only_that_subscriber_gets_them_through_its_condition_after_a_confirmati
     EventStore.publish(Pong(data={"n": 7}))
     run_jobs()
     seen.clear()
+    assert cli("replay", "--to", "odd").stdout == "Replayed 0 events to odd.\n"  # Its delayed jobs have them.
+    cli("jobs", "remove", "odd")
 
     refused = cli("replay", "--to", "odd", input="n\n", exits=1)
     assert "6 events in the log match, and its condition skips 3" in refused.stderr
@@ -52,6 +54,28 @@ def test_only_that_subscriber_gets_them_through_its_condition_after_a_confirmati
     assert totals().published == {"test.ping": 5, "test.pong": 1}
     assert "It takes test.ping" in cli("replay", "--to", "other", "--type", "test.pong", exits=2).stderr
     assert 'Did you mean "other"' in cli("replay", "--to", "othre", exits=2).stderr
+
+
+def test_events_that_deduplication_merges_away_do_not_count_as_replayed(cli):
+    Ping, seen = event_class(), []
+    by_parity = {"deduplicate": "until_executed", "deduplication_key": lambda _, event: event.data["n"] % 2}
+    configure((recorder("a", seen, **by_parity), Ping))
+    EventStore.publish_group([Ping(data={"n": n}) for n in range(5)])
+    run_jobs()
+    seen.clear()
+
+    result = cli("replay", "--to", "a", "--yes")
+    assert result.stdout == "Replayed 2 events to a. Deduplication merged 3 more into other jobs.\n"
+    assert "It deduplicates" in result.stderr
+    assert "changed its answer" not in result.stderr
+    run_jobs()
+    assert sorted(seen) == [("a", 3), ("a", 4)]
+
+    EventStore.publish(Ping(data={"n": 6}))  # Its job stands for 0, 2 and 4.
+    counts = json.loads(cli("replay", "--to", "a", "--yes", "--json").stdout)
+    assert [counts[name] for name in ("replayed", "deduplicated", "pending", "skipped")] == [1, 4, 1, 0]
+    run_jobs()
+    assert sorted(seen[2:]) == [("a", 3), ("a", 6)]
 
 
 def test_the_rate_is_bounded_and_what_it_causes_is_not_replayed(cli, redis_server):
