@@ -6,11 +6,11 @@ import msgspec
 
 from eventstore._admin.outbox import outbox_hazards, tables
 from eventstore._admin.servers import from_each_server, servers
-from eventstore._admin.stuck import stuck_hazards
 from eventstore._admin.unserved import unserved_hazards
 from eventstore._redis.connection import Connection
 from eventstore._redis.held import held_counts
 from eventstore._redis.limiters import limiter_states
+from eventstore._redis.overview import overview
 from eventstore._redis.safety import Hazard, hazards
 from eventstore._support.text import counted
 
@@ -36,7 +36,7 @@ def _examine(connection: Connection) -> list[Finding]:
     found = (
         *hazards(connection),
         *unserved_hazards(connection),
-        *stuck_hazards(connection),
+        *_stuck(connection),
         *_switched_off(connection),
         *_holds(connection),
     )
@@ -61,3 +61,16 @@ def _switched_off(connection: Connection) -> Iterator[Hazard]:
                 "switch",
                 f"The jobs of {worker} are being {fate}. To end that, run `eventstore resume {worker}`.",
             )
+
+
+def _stuck(connection: Connection) -> Iterator[Hazard]:
+    server = overview(connection)
+    for process in server.processes:
+        for job in process.stuck if process.alive else ():
+            seconds = max(server.now_ms - job.started_ms, 0) // 1000
+            summary = (
+                f"{job.worker} job {job.id} has run for {seconds} s in process {process.pid} "
+                f"on {process.host}. Give the call below a timeout, or the worker a "
+                "time_limit, which also says that a long job is expected. A restart runs the job again."
+            )
+            yield Hazard("stuck", "\n".join([summary, *job.stack]))

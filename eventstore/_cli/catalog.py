@@ -4,9 +4,9 @@ import sys
 
 import click
 
-from eventstore._admin.asyncapi import asyncapi_document
-from eventstore._admin.event_map import event_map
-from eventstore._admin.mermaid import flowchart
+from eventstore._admin.catalog.asyncapi import asyncapi_document
+from eventstore._admin.catalog.event_map import event_map
+from eventstore._admin.catalog.mermaid import flowchart
 from eventstore._cli.common import app_and_url_options
 from eventstore._cli.manifest import quietly_loaded_store
 from eventstore._cli.output import one_line, say, say_json

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import click
 
-from eventstore._admin.dead import DeadJob, DeadJobDetail, DeadJobs, Selection
+from eventstore._admin.jobs.dead import DeadJob, DeadJobDetail, DeadJobs, Selection
 from eventstore._cli.common import F, app_and_url_options, confirm, not_blank
 from eventstore._cli.durations import Milliseconds
 from eventstore._cli.output import (

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from eventstore._admin.event_types import UnknownType, types_named
 from eventstore._admin.log import EventLog, Filter, Record
+from eventstore._admin.log.event_types import UnknownType, types_named
 from eventstore._admin.servers import has_app
 from eventstore._admin.showing import stamp
 from eventstore._cli.common import F, app_and_url_options, not_blank

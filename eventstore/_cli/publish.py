@@ -4,7 +4,7 @@ from typing import BinaryIO
 
 import click
 
-from eventstore._admin.event_file import EventFile
+from eventstore._admin.log.event_file import EventFile
 from eventstore._cli.common import app_and_url_options
 from eventstore._cli.output import json_option, say, say_json, with_progress
 from eventstore._support.text import counted

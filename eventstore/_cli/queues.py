@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import click
 
-from eventstore._admin.external_import import ExternalImport, Imported
+from eventstore._admin.jobs.external_import import ExternalImport, Imported
 from eventstore._admin.maintenance import is_served, migration
 from eventstore._cli.chores import dry_run_option, run_chore
 from eventstore._cli.common import app_and_url_options

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from eventstore._admin.log import Filter
-from eventstore._admin.replay import Replay
+from eventstore._admin.log.replay import Replay
 from eventstore._admin.showing import moment, stamp
 from eventstore._cli.common import app_and_url_options, confirm, not_blank
 from eventstore._cli.log import filter_options, refuse_backwards, warn

@@ -7,9 +7,8 @@ from typing import Literal
 import msgspec
 from starlette.responses import Response
 
-from eventstore._admin.dead import DeadJobs, Selection
-from eventstore._admin.dead_as_of import DeadJobsAsOf
-from eventstore._admin.dead_pages import Position, dead_page
+from eventstore._admin.jobs.dead import DeadJobs, Selection
+from eventstore._admin.jobs.dead_pages import Position, dead_page
 from eventstore.dashboard._visit import Problem, Visit
 
 logger = logging.getLogger("eventstore.dashboard")
@@ -47,8 +46,8 @@ def delete(visit: Visit) -> Response:
 
 def retry_all_question(visit: Visit) -> Response:
     filters = _filters(visit)
-    jobs = DeadJobsAsOf(_matching(filters))
-    as_of = "-".join(map(str, jobs.times))
+    jobs = _matching(filters)
+    as_of = "-".join(map(str, jobs.as_of()))
     return visit.page("retry_all.html", filters=filters, count=jobs.count(), as_of=as_of)
 
 
@@ -56,7 +55,9 @@ def retry_all(visit: Visit) -> Response:
     filters, as_of = _filters(visit), visit.get("as_of")
     if not re.fullmatch(r"[0-9]{1,15}(-[0-9]{1,15})*", as_of):  # Nobody has seen a count.
         return visit.redirect("/dead/confirm", **filters)
-    count = sum(DeadJobsAsOf(_matching(filters), list(map(int, as_of.split("-")))).act("retry"))
+    jobs = _matching(filters)
+    jobs.as_of(list(map(int, as_of.split("-"))))
+    count = sum(jobs.act("retry"))
     logger.info("%d dead jobs were retried from the dashboard, selected by %r.", count, filters)
     return visit.redirect("/dead", **filters, done="retried", count=count)
 
@@ -74,8 +75,9 @@ def _the_job(visit: Visit) -> DeadJobs:
     return DeadJobs(Selection(ids=[visit.get("id")]))
 
 
-def _matching(filters: dict[str, str]) -> Selection:
-    return Selection(workers=[filters["worker"]] if filters["worker"] else [], error=filters["error"])
+def _matching(filters: dict[str, str]) -> DeadJobs:
+    worker = filters["worker"]
+    return DeadJobs(Selection(workers=[worker] if worker else [], error=filters["error"]))
 
 
 def _filters(visit: Visit) -> dict[str, str]:

@@ -5,9 +5,9 @@ from itertools import islice
 
 from starlette.responses import Response
 
-from eventstore._admin.event_types import UnknownType, types_named
 from eventstore._admin.explain import NotInLog, explain
 from eventstore._admin.log import EventLog
+from eventstore._admin.log.event_types import UnknownType, types_named
 from eventstore.dashboard._visit import Problem, Visit
 
 _LATEST = 50

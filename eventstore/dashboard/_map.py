@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from starlette.responses import Response
 
-from eventstore._admin.event_map import Edge, EventMap, MapEvent
+from eventstore._admin.catalog.event_map import Edge, EventMap, MapEvent
 from eventstore._admin.metrics import totals
 from eventstore.dashboard._visit import Visit
 from eventstore.dashboard._workers import WorkerRow, known_map, worker_rows

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from starlette.responses import Response
 
 from eventstore._admin import switches
-from eventstore._admin.event_map import EventMap, MapWorker, event_map
+from eventstore._admin.catalog.event_map import EventMap, MapWorker, event_map
 from eventstore._admin.metrics import Totals, WorkerCounts, totals
 from eventstore._admin.status import Status
 from eventstore._config.settings import NoApp

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from eventstore import ApplicationWorker, EventStore
-from eventstore._admin.dead import DeadJobs, Selection
+from eventstore._admin.jobs.dead import DeadJobs, Selection
 from eventstore._app.app import current_app
 from eventstore._jobs.records import EVENTS, Failure
 from eventstore._redis.dead_set import PAGE, DeadSet

@@ -6,7 +6,7 @@ import dramatiq
 import pytest
 from dramatiq.brokers.redis import RedisBroker
 
-from eventstore._admin.external_import import ExternalImport
+from eventstore._admin.jobs.external_import import ExternalImport
 from eventstore._redis.connection import RedisTrouble
 from eventstore._redis.external_queues import ExternalQueues
 from eventstore._redis.imports import ImportLedger

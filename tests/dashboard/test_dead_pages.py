@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from eventstore._admin import dead_pages
-from eventstore._admin.dead import DeadJobs, Selection
-from eventstore._admin.dead_pages import dead_page
+from eventstore._admin.jobs import dead_pages
+from eventstore._admin.jobs.dead import DeadJobs, Selection
+from eventstore._admin.jobs.dead_pages import dead_page
 from eventstore._redis.dead_set import DeadSet
 from tests.support.servers import RedisServer
 from tests.support.storage import link_to

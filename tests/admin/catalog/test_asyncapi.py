@@ -6,8 +6,8 @@ from jsonschema import Draft7Validator
 from pydantic import BaseModel, Field
 
 from eventstore import CloudEvent, EventStore, InvalidEvent
-from eventstore._admin.asyncapi import asyncapi_document
-from eventstore._admin.event_map import event_map
+from eventstore._admin.catalog.asyncapi import asyncapi_document
+from eventstore._admin.catalog.event_map import event_map
 from tests.admin.catalog.documents import accepts, check, official_schema
 from tests.support.shared_data import DATA, needs_shared_data
 

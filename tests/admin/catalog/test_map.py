@@ -8,9 +8,9 @@ from eventstore import (
     EventStore,
     Subscriber,
 )
-from eventstore._admin.event_map import Edge, EventMap, MapEvent, MapWorker, event_map
-from eventstore._admin.event_names import naming_problem
-from eventstore._admin.mermaid import flowchart
+from eventstore._admin.catalog.event_map import Edge, EventMap, MapEvent, MapWorker, event_map
+from eventstore._admin.catalog.event_names import naming_problem
+from eventstore._admin.catalog.mermaid import flowchart
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from eventstore import CloudEvent, EventStore, InvalidSchema
-from eventstore._admin.dead_pages import dead_page
+from eventstore._admin.jobs.dead_pages import dead_page
 from eventstore._app.app import App
 from eventstore._config import settings
 from eventstore._events.cloud_event import known_events

@@ -5,8 +5,8 @@ from sqlalchemy import create_engine
 
 from eventstore import EventStore, PublishError
 from eventstore._admin.log import Filter
+from eventstore._admin.log.replay import Replay
 from eventstore._admin.metrics import totals
-from eventstore._admin.replay import Replay
 from eventstore._app.app import current_app
 from eventstore.contrib.sqlalchemy import metadata
 from tests.admin.log.rig import (

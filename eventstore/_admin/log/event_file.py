@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from eventstore._admin.json_values import Piece, split
+from eventstore._admin.log.json_values import Piece, split
 from eventstore._app.app import current_app
 from eventstore._app.event_store import EventStore
 from eventstore._events import envelope

@@ -6,7 +6,7 @@ from itertools import islice
 
 import msgspec
 
-from eventstore._admin.dead import DeadJob, hidden_by_worker, listed, matcher
+from eventstore._admin.jobs.dead import DeadJob, hidden_by_worker, listed, matcher
 from eventstore._admin.servers import from_each_server
 from eventstore._redis.connection import Connection
 from eventstore._redis.dead_set import PAGE, DeadRecord, DeadSet, Position, newest_before

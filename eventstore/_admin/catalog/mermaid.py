@@ -2,7 +2,7 @@
 
 import re
 
-from eventstore._admin.event_map import Edge, EventMap
+from eventstore._admin.catalog.event_map import Edge, EventMap
 from eventstore._support.names import did_you_mean
 from eventstore._support.text import printable
 from eventstore.errors import ConfigurationError

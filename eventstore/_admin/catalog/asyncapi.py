@@ -3,9 +3,9 @@
 import inspect
 from typing import Any
 
-from eventstore._admin.asyncapi_schemas import Node, add_schema, free_key
+from eventstore._admin.catalog.asyncapi_schemas import Node, add_schema, free_key
+from eventstore._admin.catalog.event_map import EventMap, MapEvent, event_classes
 from eventstore._admin.compatibility.schema_documents import in_stable_order
-from eventstore._admin.event_map import EventMap, MapEvent, event_classes
 from eventstore._events.cloud_event import CloudEvent, definition_of
 from eventstore._events.json_schema import JsonSchemaPayload
 

@@ -1,4 +1,4 @@
-"""The event log of every shard, merged into one."""
+"""The event log of every shard, merged into one. The modules here find, replay and publish its events."""
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator

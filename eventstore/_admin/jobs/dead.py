@@ -71,6 +71,17 @@ class DeadJobs:
             after = -1 if selection.newer_than_ms is None else now - selection.newer_than_ms
             self._windows[DeadSet(connection)] = (after, now - (selection.older_than_ms or 0))
 
+    def as_of(self, times: Sequence[int] = ()) -> Sequence[int]:
+        """Keeps those that had died by `times`, on each shard's clock, or else by now. Returns the times.
+
+        With them, a later request acts on the jobs that this one counted.
+        """
+        # More may yet die in the present millisecond.
+        times = times or [now - 1 for _, now in self._windows.values()]
+        pairs = zip(self._windows.items(), times, strict=False)
+        self._windows = {dead: (after, time) for (dead, (after, _)), time in pairs}
+        return times
+
     def missing_ids(self) -> list[str]:
         found = {record.id for dead in self._windows for record in dead.find(self._ids)}
         return [id for id in self._ids if id not in found]

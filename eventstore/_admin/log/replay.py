@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from eventstore._admin.event_types import types_named
 from eventstore._admin.log import EventLog, Filter
-from eventstore._admin.replay_turns import Identity, Turns
+from eventstore._admin.log.event_types import types_named
+from eventstore._admin.log.replay_turns import Identity, Turns
 from eventstore._admin.switches import limiter_of, worker_named
 from eventstore._app.app import current_app
 from eventstore._events.cloud_event import CloudEvent, read_known_event

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from eventstore._admin.event_names import naming_problem, words_of
+from eventstore._admin.catalog.event_names import naming_problem, words_of
 from eventstore._app.app import App, current_app
 from eventstore._app.registry import BaseSubscriptions
 from eventstore._events.cloud_event import CloudEvent, known_events

@@ -1,0 +1,1 @@
+"""Dead jobs, and jobs that another broker holds."""
