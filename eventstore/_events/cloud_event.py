@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, ClassVar, Generic, Self, cast
@@ -28,6 +28,7 @@ from eventstore._support.names import describe, describe_failure, did_you_mean
 from eventstore.errors import EventStoreError, ExceedLimitError, InvalidEvent
 
 Data = TypeVar("Data", default=dict[str, Any])
+E = TypeVar("E", bound="CloudEvent[Any]")
 T = TypeVar("T")
 
 _UNREAD: Any = object()
@@ -36,16 +37,6 @@ _UNREAD: Any = object()
 class CloudEvent(EnvelopeView, Generic[Data]):
     """Something that happened. Subclass it, and set `event_category`, `event_type` and a schema."""
 
-    type_prefix: ClassVar[str | None] = None
-    schema_base: ClassVar[str | None] = None
-    event_category: ClassVar[str | None] = None
-    event_type: ClassVar[str | None] = None
-    data_schema: ClassVar[Any] = None
-    version: ClassVar[int] = 1
-    previous_types: ClassVar[Sequence[str]] = ()
-    hidden_fields: ClassVar[Sequence[str]] = ()
-
-    _hooks: ClassVar[Sequence[str]] = ("upcast",)
     _importable_module: ClassVar[str]
     _data: Any
     _lineage: Lineage | None = None
@@ -72,7 +63,7 @@ class CloudEvent(EnvelopeView, Generic[Data]):
         organization: object = None,
         extensions: Mapping[str, str | int | bool | None] | None = None,
     ) -> None:
-        definition = self._concrete_definition()
+        definition = definition_of(self)
         given: envelope.Attributes = {}
         for name, value in (("id", id), ("source", source), ("time", time), ("subject", subject)):
             if value is not None:
@@ -137,7 +128,7 @@ class CloudEvent(EnvelopeView, Generic[Data]):
         """Reads structured JSON. An abstract class reads any valid envelope, and checks no data."""
         if not isinstance(text, bytes | str | bytearray):
             raise InvalidEvent(f"{cls.__name__}.from_json takes bytes or a string, got {describe(text)}.")
-        return cls._from_envelope(*cls._read(text))
+        return from_envelope(cls, *read_envelope(text, cls))
 
     @property
     def data(self) -> Data:
@@ -160,27 +151,10 @@ class CloudEvent(EnvelopeView, Generic[Data]):
         return define_cloud_event(cls)
 
     @classmethod
-    def _concrete_definition(cls) -> Definition:
-        if cls._definition is None:
-            needs = "schema" if issubclass(cls, Event) else "event_category, event_type and a schema"
-            raise InvalidEvent(f"{cls.__name__} is abstract. Use a subclass that sets {needs}.")
-        return cls._definition
-
-    @classmethod
     def _invalid(cls, error: NotJson, root: str) -> EventStoreError:
         where = error.at(root if root or error.path else "the envelope").removeprefix(".")
         kind = ExceedLimitError if isinstance(error, json.TooLarge) else InvalidEvent
         return kind(f"{cls.__name__}: {where}")
-
-    @classmethod
-    def _read(cls, text: bytes | str) -> tuple[envelope.Attributes, Any, bytes]:
-        wire = text.encode(errors="surrogatepass") if isinstance(text, str) else bytes(text)
-        envelope.check_size(wire, cls.__name__)
-        try:
-            return envelope.read(wire.removeprefix(b"\xef\xbb\xbf"))
-        except NotJson as error:
-            refusal = cls._invalid(error, "")
-        raise refusal  # Out here it has no __context__, which would hold the text.
 
     @classmethod
     def _guarded(cls, step: Callable[..., T], *arguments: object) -> T:
@@ -188,7 +162,7 @@ class CloudEvent(EnvelopeView, Generic[Data]):
         try:
             return step(*arguments)
         except Exception as error:
-            definition = cls._concrete_definition()
+            definition = definition_of(cls)
             if isinstance(error, NotJson):
                 if definition.hidden_fields:
                     known = definition.payload.declared_names
@@ -203,14 +177,6 @@ class CloudEvent(EnvelopeView, Generic[Data]):
             else:
                 raise
         raise refusal from None
-
-    @classmethod
-    def _from_envelope(cls, attributes: envelope.Attributes, data: Any, wire: bytes) -> Self:
-        event = cls.__new__(cls)
-        event._attributes, event._data, event._wire = attributes, data, wire
-        if definition := cls._definition:
-            event._conform(definition)
-        return event
 
     def _conform(self, definition: Definition) -> None:
         """Checks an envelope that was read against this class, and brings an older one up to date."""
@@ -238,7 +204,7 @@ class CloudEvent(EnvelopeView, Generic[Data]):
                 self._fill(dict(attributes), self._data)
 
     def _fill(self, attributes: envelope.Attributes, data: object, older_notes: str | None = None) -> None:
-        text, self._data, notes = self._guarded(self._concrete_definition().payload.dump, data, older_notes)
+        text, self._data, notes = self._guarded(definition_of(self).payload.dump, data, older_notes)
         if notes:
             attributes[NOTES] = notes
         else:
@@ -264,21 +230,6 @@ class CloudEvent(EnvelopeView, Generic[Data]):
             )
         return found
 
-    def _copy(self) -> Self:
-        """The same event with data of its own, which is read only if it is used."""
-        event = type(self).__new__(type(self))
-        event._attributes, event._wire, event._data = self._attributes, self._wire, _UNREAD
-        return event
-
-    def _within(self, lineage: Lineage | None) -> Self:
-        """This event as published under `lineage`, which it may have been made outside."""
-        if not lineage or lineage is self._lineage or lineage.get("causationid") == self.id:
-            return self
-        event = self._copy()
-        event._attributes = inherit(self._attributes, lineage)
-        event._wire = envelope.amend(self._wire, event._attributes)
-        return event
-
 
 class Event(CloudEvent[Data]):
     """The legacy kind of event: only a `schema` and data. Its type is "module.ClassName"."""
@@ -290,45 +241,67 @@ class Event(CloudEvent[Data]):
         return define_plain_event(cls)
 
 
-def _types_of(cls: type[CloudEvent[Any]]) -> tuple[str, ...]:
-    definition = cls._concrete_definition()
-    return (definition.type, *definition.previous_types)
-
+# For the rest of the library. They are no methods, since an event class's own names are its author's.
 
 known_events: Catalog[CloudEvent[Any]] = Catalog(
-    _types_of, noun="type", fix="Give each its own event_category or event_type."
+    lambda cls: definition_of(cls).types, noun="type", fix="Give each its own event_category or event_type."
 )
-
-
-def hidden_fields_of_type(type_: str) -> str:
-    cls = known_events.find(type_)
-    return cls._concrete_definition().hidden_fields if cls else ""
-
-
-def read_known_event(text: bytes | str) -> CloudEvent[Any]:
-    """Reads an envelope as the class that this process has defined for its type."""
-    attributes, data, wire = CloudEvent._read(text)
-    cls = known_events.find(attributes["type"])
-    if cls is None:
-        suggestion = did_you_mean(attributes["type"], known_events.names())
-        raise InvalidEvent(f"No event class has the type {attributes['type']!r}.{suggestion}")
-    return cls._from_envelope(attributes, data, wire)
-
-
-# For the rest of the library. They are no methods, since an event class's own names are its author's.
 
 
 def definition_of(event: CloudEvent[Any] | type[CloudEvent[Any]]) -> Definition:
     """Raises for an abstract class."""
-    return event._definition or event._concrete_definition()
+    if definition := event._definition:
+        return definition
+    cls = event if isinstance(event, type) else type(event)
+    needs = "schema" if issubclass(cls, Event) else "event_category, event_type and a schema"
+    raise InvalidEvent(f"{cls.__name__} is abstract. Use a subclass that sets {needs}.")
 
 
 def is_abstract(cls: type[CloudEvent[Any]]) -> bool:
     return cls._definition is None
 
 
-def copy_of(event: CloudEvent[Any]) -> CloudEvent[Any]:
-    return event._copy()
+def hidden_fields_of_type(type_: str) -> str:
+    cls = known_events.find(type_)
+    return definition_of(cls).hidden_fields if cls else ""
+
+
+def read_envelope(
+    text: bytes | str, cls: type[CloudEvent[Any]] = CloudEvent
+) -> tuple[envelope.Attributes, Any, bytes]:
+    """As `envelope.read`, with errors in the name of `cls`."""
+    wire = text.encode(errors="surrogatepass") if isinstance(text, str) else bytes(text)
+    envelope.check_size(wire, cls.__name__)
+    try:
+        return envelope.read(wire.removeprefix(b"\xef\xbb\xbf"))
+    except NotJson as error:
+        refusal = cls._invalid(error, "")
+    raise refusal  # Out here it has no __context__, which would hold the text.
+
+
+def from_envelope(cls: type[E], attributes: envelope.Attributes, data: Any, wire: bytes) -> E:
+    event = cls.__new__(cls)
+    event._attributes, event._data, event._wire = attributes, data, wire
+    if definition := cls._definition:
+        event._conform(definition)
+    return event
+
+
+def read_known_event(text: bytes | str) -> CloudEvent[Any]:
+    """Reads an envelope as the class that this process has defined for its type."""
+    attributes, data, wire = read_envelope(text)
+    cls = known_events.find(attributes["type"])
+    if cls is None:
+        suggestion = did_you_mean(attributes["type"], known_events.names())
+        raise InvalidEvent(f"No event class has the type {attributes['type']!r}.{suggestion}")
+    return from_envelope(cls, attributes, data, wire)
+
+
+def copy_of(event: E) -> E:
+    """The same event with data of its own, which is read only if it is used."""
+    copy = type(event).__new__(type(event))
+    copy._attributes, copy._wire, copy._data = event._attributes, event._wire, _UNREAD
+    return copy
 
 
 def attributes_of(event: CloudEvent[Any]) -> envelope.Attributes:
@@ -336,12 +309,24 @@ def attributes_of(event: CloudEvent[Any]) -> envelope.Attributes:
 
 
 def lineage_of_effects(event: CloudEvent[Any]) -> Lineage:
-    return event._lineage_of_effects()
+    """What the events and jobs that this event causes inherit."""
+    attributes = event._attributes
+    lineage = {"correlationid": attributes["id"], "causationid": attributes["id"]}
+    for name in ("correlationid", "authtype", "authid", "organizationid"):
+        if name in attributes:
+            lineage[name] = str(attributes[name])
+    return lineage
 
 
 def as_published(event: object, lineage: Lineage | None = None) -> CloudEvent[Any]:
-    """With what it inherits from `lineage`, or from the context around it."""
+    """With what it inherits from `lineage` or the current context, which it may have been made outside."""
     if not isinstance(event, CloudEvent):
         raise InvalidEvent(f"Expected an event, got {describe(event)}. Make one, as in SomeEvent(data=...).")
-    event._concrete_definition()
-    return event._within(lineage or current_lineage.get())
+    definition_of(event)
+    lineage = lineage or current_lineage.get()
+    if not lineage or lineage is event._lineage or lineage.get("causationid") == event.id:
+        return event
+    copy = copy_of(event)
+    copy._attributes = inherit(event._attributes, lineage)
+    copy._wire = envelope.amend(event._wire, copy._attributes)
+    return copy

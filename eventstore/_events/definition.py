@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, get_args, get_origin
+from typing import Any, ClassVar, Protocol, get_args, get_origin
 from urllib.parse import quote
 
 from eventstore._events import envelope
@@ -54,12 +55,32 @@ class Definition:
     payload: Payload
     hidden_fields: str
 
+    @property
+    def types(self) -> tuple[str, ...]:
+        return (self.type, *self.previous_types)
+
     def version_of(self, dataschema: str | None) -> int:
         """The version that an envelope was written at. One that does not say is taken as current."""
         if dataschema is None or dataschema == self.dataschema:
             return self.version
         match = _VERSION.search(dataschema)
         return int(match[1]) if match else self.version
+
+
+class Declaration:
+    """What an event class may declare."""
+
+    type_prefix: ClassVar[str | None] = None
+    schema_base: ClassVar[str | None] = None
+    event_category: ClassVar[str | None] = None
+    event_type: ClassVar[str | None] = None
+    data_schema: ClassVar[Any] = None
+    version: ClassVar[int] = 1
+    previous_types: ClassVar[Sequence[str]] = ()
+    hidden_fields: ClassVar[Sequence[str]] = ()
+
+    _hooks: ClassVar[Sequence[str]] = ("upcast",)
+    _definition: ClassVar[Definition | None] = None  # None for an abstract class.
 
 
 def refuse_shadowing(cls: type) -> None:
@@ -71,7 +92,7 @@ def refuse_shadowing(cls: type) -> None:
             raise InvalidSchema(f"{cls.__name__}.{name} hides the event's own {name}. {fix}")
 
 
-def refuse_event_lookalikes(cls: Any) -> None:
+def refuse_event_lookalikes(cls: type[Declaration]) -> None:
     # A class that does set hidden_fields may well build it from a list of its own.
     if problem := first_lookalike(cls, _ADVICE if cls.hidden_fields else _ADVICE | _HIDING_ADVICE):
         raise InvalidSchema(problem)
@@ -80,7 +101,7 @@ def refuse_event_lookalikes(cls: Any) -> None:
         raise InvalidSchema(f"{cls.__name__}.hidden_fields was changed too late. Set it in the class's body.")
 
 
-def define_cloud_event(cls: Any) -> Definition | None:
+def define_cloud_event(cls: type[Declaration]) -> Definition | None:
     """None for an abstract class."""
     if cls.event_type is None:
         if vars(cls).get("data_schema") is not None:
@@ -91,14 +112,16 @@ def define_cloud_event(cls: Any) -> Definition | None:
     return _define(cls, f"{prefix}{category}.{name}", f"{category}/{name}", category, "data_schema")
 
 
-def define_plain_event(cls: Any) -> Definition | None:
-    if cls.schema is None and _model_parameter(cls) is None:
+def define_plain_event(cls: type[Declaration]) -> Definition | None:
+    if getattr(cls, "schema", None) is None and _model_parameter(cls) is None:
         return None
     name = dotted_name(cls)
     return _define(cls, name, quote(name), quote(name.rpartition(".")[0]), "schema")
 
 
-def _define(cls: Any, type_: str, schema_path: str, source: str, schema_attribute: str) -> Definition:
+def _define(
+    cls: type[Declaration], type_: str, schema_path: str, source: str, schema_attribute: str
+) -> Definition:
     version, previous_types = cls.version, vars(cls).get("previous_types", ())
     if type(version) is not int or not 1 <= version < 10**9:
         raise InvalidSchema(f"{cls.__name__}.version is {version!r}. Give a whole number from 1.")

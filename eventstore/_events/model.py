@@ -11,8 +11,7 @@ from pydantic_core import PydanticSerializationError
 
 from eventstore._events.model_comparison import compare
 from eventstore._events.model_errors import explain
-from eventstore._events.model_notes import SEQUENCES, Notes, dataclass_values, is_dataclass
-from eventstore._events.model_restorer import Restorer
+from eventstore._events.model_notes import SEQUENCES, Notes, Restorer, dataclass_values, is_dataclass
 from eventstore._support import json
 from eventstore._support.hiding import NOTES
 from eventstore._support.json import NotJson
@@ -93,11 +92,8 @@ class ModelPayload:
         if (notes := compare(instance, copy)) is None:
             return text, copy, None
         written = json.encode(notes).decode()
-        return (
-            text,
-            self._restorer.restored(copy, notes),
-            written if written.isascii() else ascii_json(written),
-        )
+        self._restorer.restored(copy, notes)
+        return text, copy, written if written.isascii() else ascii_json(written)
 
     def _instance(self, data: object) -> BaseModel:
         if type(data) is self.model:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Collection, Iterable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -20,12 +19,12 @@ from eventstore._events.model_notes import (
     Notes,
     dataclass_values,
     in_order,
+    in_zone,
     is_dataclass,
     is_model,
     spelling,
     written_names,
 )
-from eventstore._events.model_restorer import in_zone
 from eventstore._support.json import NotJson
 
 # Values of which == says everything.
@@ -44,7 +43,8 @@ def compare(sent: Any, received: Any) -> Notes | None:
     if isinstance(sent, KEYED):
         return _compare_members(sent, received)
     if type(sent) is type(received) and is_dataclass(sent):
-        found = _compare_fields(dataclass_values(sent), dataclass_values(received), _as_they_are(sent))
+        values = dataclass_values(sent)
+        found = _compare_fields(values, dataclass_values(received), {name: name for name in values})
         return Notes(fields=found) if found else None
     if sent != received:
         raise _changed(sent, received)
@@ -216,7 +216,3 @@ def _other_members() -> NotJson:
 def _origin(model: object) -> object:
     """`Box` for a `Box[int]`, which pydantic takes for the same class."""
     return getattr(model, "__pydantic_generic_metadata__", {}).get("origin") or type(model)
-
-
-def _as_they_are(value: Any) -> dict[str, str]:
-    return {field.name: field.name for field in dataclasses.fields(value)}

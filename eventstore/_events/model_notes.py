@@ -9,13 +9,16 @@ from __future__ import annotations
 
 import dataclasses
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from datetime import datetime, time
+from enum import Enum
 from functools import lru_cache
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import msgspec
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel
 from pydantic_core import to_json
 
 TIMES = (datetime, time)
@@ -63,3 +66,105 @@ def dataclass_values(value: Any) -> dict[str, Any]:
 def written_names(model: type[BaseModel]) -> dict[str, str]:
     """By a field's name, what notes call it. An alias outlives a change of the name."""
     return {name: field.serialization_alias or name for name, field in model.__pydantic_fields__.items()}
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Restorer:
+    """Applies notes. The reader's model may be another release's, so a note that does not fit is skipped."""
+
+    enums: Mapping[str, type[Enum]]
+    # An upcast may have filled a field in.
+    only_defaults_are_unset: bool = False
+
+    def restored(self, value: Any, notes: Notes) -> Any:
+        """Changes `value` in place where it can."""
+        if is_model(value):
+            self._restore_model(value, notes)
+        elif isinstance(value, TIMES):
+            return in_zone(value, notes)
+        elif isinstance(value, SEQUENCES):
+            return self._sequence(value, notes)
+        elif isinstance(value, KEYED):
+            return self._members(value, notes)
+        elif notes.kind and notes.kind in self.enums:
+            with suppress(ValueError):
+                return self.enums[notes.kind](value)
+        elif notes.fields and is_dataclass(value):
+            for name, part in dataclass_values(value).items():
+                if name in notes.fields:
+                    object.__setattr__(value, name, self.restored(part, notes.fields[name]))
+        return value
+
+    def _restore_model(self, model: BaseModel, notes: Notes) -> None:
+        names, values = _field_names(type(model)), model.__dict__
+        for written in notes.unset:
+            if (name := names.get(written)) and (
+                not self.only_defaults_are_unset or _is_default(model, name)
+            ):
+                model.__pydantic_fields_set__.discard(name)
+        for written in notes.given:
+            if name := names.get(written):
+                model.__pydantic_fields_set__.add(name)
+        for written, inner in notes.fields.items() if notes.fields else ():
+            if (name := names.get(written)) and name in values:
+                values[name] = self.restored(values[name], inner)
+        if notes.extra and model.__pydantic_extra__:
+            self._members(model.__pydantic_extra__, notes.extra)
+
+    def _sequence(self, value: Any, notes: Notes) -> Any:
+        items = self._each(list(value), notes.items)
+        if notes.kind == "list" or (isinstance(value, list) and notes.kind != "tuple"):
+            return items
+        if isinstance(value, deque):
+            return deque(items, value.maxlen)
+        return value._make(items) if hasattr(value, "_make") else tuple(items)
+
+    def _members(self, value: Any, notes: Notes) -> Any:
+        order = in_order(value)
+        keys = self._each(list(order), notes.keys)
+        if not isinstance(value, dict):
+            return type(value)(keys)
+        items = self._each([value[key] for key in order], notes.items)
+        pairs = dict(zip(order, zip(keys, items, strict=True), strict=True))
+        # In its own order, and still a defaultdict or whatever it was.
+        ordered = dict(pairs[key] for key in value)
+        value.clear()
+        value.update(ordered)
+        return value
+
+    def _each(self, items: list[Any], runs: list[tuple[int, int, Notes]] | None) -> list[Any]:
+        end = 0
+        for first, count, notes in runs or ():
+            # No place twice, whatever a sender claims.
+            for place in range(max(first, end), min(first + count, len(items))):
+                items[place] = self.restored(items[place], notes)
+            end = max(end, first + count)
+        return items
+
+
+def in_zone(value: datetime | time, notes: Notes) -> datetime | time:
+    # A host that lacks the zone keeps the offset, and one with other rules for it keeps the instant.
+    with suppress(LookupError, ValueError, OSError, OverflowError):
+        zone = ZoneInfo(notes.zone) if notes.zone else value.tzinfo
+        moved = value.replace(tzinfo=zone, fold=notes.fold)
+        if moved.utcoffset() == value.utcoffset():
+            return moved
+        if isinstance(value, datetime) and value.tzinfo:
+            return value.astimezone(zone)
+    return value
+
+
+def _is_default(model: BaseModel, name: str) -> bool:
+    field = type(model).__pydantic_fields__[name]
+    return field.default_factory is not None or bool(model.__dict__.get(name) == field.default)
+
+
+@lru_cache(1024)
+def _field_names(model: type[BaseModel]) -> dict[str, str]:
+    """By whatever another release's notes may call a field, its name."""
+    names: dict[str, str] = {}
+    for name, field in model.__pydantic_fields__.items():
+        alias = field.validation_alias
+        choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
+        names |= {each: name for each in (name, *choices) if isinstance(each, str)}
+    return names | {written: name for name, written in written_names(model).items()}

@@ -5,14 +5,13 @@ from __future__ import annotations
 import reprlib
 from datetime import datetime
 from functools import cached_property
-from typing import Any, ClassVar, cast
+from typing import Any, cast
 
 from eventstore._config.settings import active_settings
 from eventstore._events import envelope
-from eventstore._events.definition import Definition
+from eventstore._events.definition import Declaration
 from eventstore._support import json
 from eventstore._support.hiding import masked
-from eventstore._support.lineage import Lineage
 from eventstore.errors import ConfigurationError
 
 
@@ -31,14 +30,13 @@ class _Attribute:
         raise AttributeError(f"An event's {self._name} cannot be changed. Make a new event.")
 
 
-class EnvelopeView:
+class EnvelopeView(Declaration):
     id = cast(str, _Attribute())
     type = cast(str, _Attribute())
     source = cast(str, _Attribute())
     subject = cast("str | None", _Attribute())
     dataschema = cast("str | None", _Attribute())
 
-    _definition: ClassVar[Definition | None] = None
     _attributes: envelope.Attributes
     _wire: bytes
 
@@ -133,15 +131,6 @@ class EnvelopeView:
     def _text(self, name: str) -> str | None:
         value = self._attributes.get(name)
         return None if value is None else str(value)
-
-    def _lineage_of_effects(self) -> Lineage:
-        """What the events and jobs that this event causes inherit."""
-        attributes = self._attributes
-        lineage = {"correlationid": attributes["id"], "causationid": attributes["id"]}
-        for name in ("correlationid", "authtype", "authid", "organizationid"):
-            if name in attributes:
-                lineage[name] = str(attributes[name])
-        return lineage
 
 
 def _canonical(wire: bytes) -> bytes:

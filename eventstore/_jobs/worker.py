@@ -142,7 +142,7 @@ def default_deduplication_key(
     if cls._kind == EVENTS:
         event: CloudEvent[Any] = args[0]
         # Two patches may differ only in what they leave unset.
-        notes = [event._attributes[NOTES]] if NOTES in event._attributes else []
+        notes = [text] if (text := event.get_extension(NOTES)) is not None else []
         return [event.type, event.subject, event.get_data(), event.organization_id, *notes]
     organization = (current_lineage.get() or {}).get("organizationid")
     given, parameters = cls._signature.bind(*args, **kwargs).arguments, cls._signature.parameters

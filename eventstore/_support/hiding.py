@@ -21,17 +21,12 @@ def masked(wire: bytes, hidden_fields: str) -> bytes:
     """An envelope with `MASK` for each hidden value. All else keeps its spelling."""
     if not hidden_fields:
         return wire
-    members, values = _without(wire, hidden_fields)
-    members.pop(NOTES, None)
-    return json.encode({MARK: hidden_fields} | members) if values else wire
-
-
-def _without(wire: bytes, hidden_fields: str) -> tuple[dict[str, object], list[msgspec.Raw]]:
-    values: list[msgspec.Raw] = []
+    found = False
 
     def mask(value: msgspec.Raw, paths: Sequence[Sequence[str]]) -> object:
+        nonlocal found
         if not all(paths):
-            values.append(value)
+            found = True
             return MASK
         opening = bytes(value)[:1] if paths else b""
         if opening == b"[":
@@ -47,4 +42,5 @@ def _without(wire: bytes, hidden_fields: str) -> tuple[dict[str, object], list[m
     members = {
         name: mask(raw, paths) if name == "data" else raw for name, raw in json.split_members(wire).items()
     }
-    return members, values
+    members.pop(NOTES, None)
+    return json.encode({MARK: hidden_fields} | members) if found else wire

@@ -16,7 +16,7 @@ import pytest
 from eventstore import ApplicationWorker, CloudEvent
 from eventstore._app.app import App
 from eventstore._config import settings
-from eventstore._events.cloud_event import known_events
+from eventstore._events.cloud_event import is_abstract, known_events
 from eventstore._jobs.worker import is_concrete, known_workers
 
 CATALOGS = (known_events, known_workers)
@@ -28,7 +28,7 @@ def _is_test_code(module_name):
 
 def make_known(*classes):
     for cls in classes:
-        if issubclass(cls, CloudEvent) and cls._definition:
+        if issubclass(cls, CloudEvent) and not is_abstract(cls):
             known_events.add(cls)
         elif issubclass(cls, ApplicationWorker) and is_concrete(cls):
             known_workers.add(cls)

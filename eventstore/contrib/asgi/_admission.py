@@ -5,7 +5,13 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
 from eventstore._events import envelope
-from eventstore._events.cloud_event import CloudEvent
+from eventstore._events.cloud_event import (
+    CloudEvent,
+    definition_of,
+    from_envelope,
+    is_abstract,
+    read_envelope,
+)
 from eventstore._support.hiding import MARK
 from eventstore._support.names import describe
 from eventstore.contrib.asgi._callers import Caller
@@ -27,12 +33,12 @@ class Admission:
         self._trust_identity = trust_identity
         self._by_type: dict[str, type[CloudEvent[Any]]] = {}
         for cls in classes:
-            if not (isinstance(cls, type) and issubclass(cls, CloudEvent) and cls._definition):
+            if not (isinstance(cls, type) and issubclass(cls, CloudEvent) and not is_abstract(cls)):
                 raise ConfigurationError(f"events holds {describe(cls)}. List only concrete event classes.")
-            self._by_type |= dict.fromkeys((cls.type, *cls._definition.previous_types), cls)
+            self._by_type |= dict.fromkeys(definition_of(cls).types, cls)
 
     def read(self, caller: Caller, text: bytes) -> CloudEvent[Any]:
-        attributes, data, wire = CloudEvent._read(text)
+        attributes, data, wire = read_envelope(text)
         cls = self._by_type.get(attributes["type"])
         if cls is None:
             # With no suggestion, and no word on whether the application has such a type.
@@ -42,7 +48,7 @@ class Admission:
         attributes = caller._vouch_for(attributes, trusted=self._trust_identity)
         try:
             # Written anew, so that no reader can find an attribute that was given twice and not checked.
-            return cls._from_envelope(attributes, data, envelope.amend(wire, attributes))
+            return from_envelope(cls, attributes, data, envelope.amend(wire, attributes))
         except (InvalidEvent, ExceedLimitError):
             raise
         except Exception as error:  # Its message may quote the payload.
