@@ -3,13 +3,11 @@ import os
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 import eventstore
-from eventstore._cli import main
-from eventstore._redis.connection import Connection
-from tests.support import isolation
+from tests.support import commands, isolation
 from tests.support.faults import rigged
+from tests.support.kit import connect
 from tests.support.postgres import PostgresReplica, PostgresServer
 from tests.support.projects import Project
 from tests.support.servers import RedisServer
@@ -93,7 +91,7 @@ def unconfigured(request, tmp_path, _own_classes_only):
 
 @pytest.fixture
 def link(redis_server):
-    link = Connection.to_url(lambda: redis_server.url, "eventstore")
+    link = connect(redis_server.url)
     yield link
     link.close()
 
@@ -102,13 +100,7 @@ def link(redis_server):
 def cli(unconfigured, redis_server):
     """Runs a command in this process, with only a URL until the test calls `configure`."""
     os.environ["EVENTSTORE_URL"] = redis_server.url
-
-    def run(*arguments, exits=0, input=None):
-        result = CliRunner().invoke(main, list(map(str, arguments)), input=input, catch_exceptions=False)
-        assert result.exit_code == exits, result.output
-        return result
-
-    return run
+    return commands.run
 
 
 @pytest.fixture(autouse=True)

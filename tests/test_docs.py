@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.support.doc_pages import PAGES, ROOT, blocks, lay_out
+from tests.test_public_surface import exported_names, public_modules
 
 # Each of these has a test of its own, which gives it the set-up that it needs.
 RUN_ELSEWHERE = {
@@ -62,7 +63,7 @@ def test_links_from_outside_the_manual_lead_somewhere(name):
 def test_the_api_reference_has_every_public_name():
     pages = "".join(page.read_text() for page in ROOT.glob("docs/reference/api/*.md"))
     shown = re.findall(r"^::: (\S+)$", pages, re.MULTILINE)
-    public = re.findall(r"^eventstore\.[\w.]+", (ROOT / "tests/public_surface.txt").read_text(), re.MULTILINE)
+    public = [*(each.__name__ for each in public_modules()), *exported_names()][1:]
     # A module or a class is shown with its members. The errors are shown once, in their own module.
     missing = [
         name

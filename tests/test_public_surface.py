@@ -1,68 +1,88 @@
-"""What a user can reach changes only on purpose. To refresh: python -m tests.test_public_surface"""
+"""What the user docs show keeps working. test_docs.py runs the examples; this finds the names in the rest."""
 
+import ast
 import inspect
 import pkgutil
+import re
+import textwrap
+from contextlib import suppress
 from importlib import import_module
-from pathlib import Path
 
 import eventstore
-from eventstore._app.enqueuer import Enqueuer
-from eventstore.testing._expectations import EventExpectation, JobExpectation
+from tests.support import commands
+from tests.support.doc_pages import PAGES, blocks
 
-LIST = Path(__file__).with_name("public_surface.txt")
-RETURNED = (Enqueuer, EventExpectation, JobExpectation)
-MADE_BY_THE_LIBRARY = (*RETURNED, eventstore.Context, eventstore.Job, eventstore.Store)
+USER_PAGES = [page for page in PAGES if "internals" not in page.parts]
+TEXT = "\n".join(page.read_text() for page in USER_PAGES)
+# Django's app cannot be imported without a project, so tests/contrib/django runs its page.
+DJANGO = "eventstore.contrib.django"
 
 
-def modules(package):
+def public_modules(package=eventstore):
     yield package
     for child in pkgutil.iter_modules(getattr(package, "__path__", ())):
-        # Django sets the names in its app, which cannot be imported without a project.
-        if not child.name.startswith("_") and child.name != "django":
-            yield from modules(import_module(f"{package.__name__}.{child.name}"))
+        if not child.name.startswith("_") and (name := f"{package.__name__}.{child.name}") != DJANGO:
+            yield from public_modules(import_module(name))
 
 
-def parameters(function):
-    if not inspect.isfunction(function := getattr(function, "__func__", function)):
-        return ""
-    signature = inspect.signature(function)
-    bare = [
-        each.replace(annotation=each.empty, default=each.empty if each.default is each.empty else ...)
-        for each in signature.parameters.values()
-    ]
-    return str(inspect.Signature(bare)).replace("Ellipsis", "...")
+def exported_names():
+    return [f"{each.__name__}.{name}" for each in public_modules() for name in getattr(each, "__all__", ())]
 
 
-def members(cls):
-    """Each is listed under the first public class that has it."""
-    for owner in cls.__mro__:
-        if owner is not cls and (owner.__name__ in eventstore.__all__ or not is_ours(owner)):
-            return
-        for name in {*vars(owner), *inspect.get_annotations(owner)}:
-            if not name.startswith("_") or (name == "__init__" and cls not in MADE_BY_THE_LIBRARY):
-                yield f"{name}{parameters(inspect.getattr_static(cls, name, None))}"
+def code_shown():
+    for page in USER_PAGES:
+        for block in blocks(page, "python") + blocks(page, "py"):
+            with suppress(SyntaxError):  # A fragment.
+                yield from ast.walk(ast.parse(textwrap.dedent(block)))
 
 
-def is_ours(cls):
-    return cls.__module__.startswith("eventstore.")
+def find(name):
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError):
+        return None
 
 
-def surface():
-    things = {cls.__name__: cls for cls in RETURNED}
-    lines = set()
-    for module in modules(eventstore):
-        lines.add(module.__name__)
-        things |= {f"{module.__name__}.{n}": getattr(module, n) for n in getattr(module, "__all__", ())}
-    for name, thing in things.items():
-        lines.add(name + parameters(thing))
-        if inspect.isclass(thing):
-            lines.update(f"{name}.{member}" for member in members(thing))
-    return sorted(lines)
+def test_whatever_the_docs_import_is_exported():
+    shown = {
+        (node.module, alias.name)
+        for node in code_shown()
+        if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "eventstore"
+        for alias in node.names
+        if not node.module.startswith(DJANGO) and alias.name != "*"
+    }
+    shown |= set(re.findall(r"^::: (eventstore[\w.]*)\.(\w+)$", TEXT, re.MULTILINE))
+    exported = {(each.__name__, name) for each in public_modules() for name in getattr(each, "__all__", ())}
+    exported |= {tuple(each.__name__.rsplit(".", 1)) for each in public_modules()}
+    assert len(shown) > 30
+    assert shown - exported == set()
 
 
-def test_the_public_surface_is_the_listed_one():
-    assert surface() == LIST.read_text().splitlines()
+def test_every_exported_name_loads():
+    assert [name for name in exported_names() if find(name) is None] == []
 
 
-if __name__ == "__main__":
-    LIST.write_text("\n".join(surface()) + "\n")
+def test_whatever_the_docs_call_on_an_exported_class_takes_those_keywords():
+    checked = 0
+    for node in code_shown():
+        match node:
+            case ast.Call(func=ast.Attribute(value=ast.Name(id=owner), attr=method)):
+                if owner == "eventstore" or owner in eventstore.__all__:
+                    function = getattr(getattr(eventstore, owner, eventstore), method)
+                    keywords = {each.arg: None for each in node.keywords if each.arg}
+                    inspect.signature(function).bind_partial(**keywords)
+                    checked += 1
+    assert checked > 30
+
+
+def test_every_command_and_flag_that_the_docs_show_exists(unconfigured):
+    shown = set(re.findall(r"(?:^\$ |`)eventstore ([a-z][^`|#<>\n]*)", TEXT, re.MULTILINE))
+    missing = []
+    for line in shown:
+        first, second, *_ = [*line.split(), ""]
+        usage = commands.run(first, "--help").stdout
+        if "\nCommands:" in usage and re.fullmatch("[a-z]+", second):
+            usage = commands.run(first, second, "--help").stdout
+        missing += [(flag, line) for flag in re.findall(r"--[\w-]+", line) if flag not in usage]
+    assert len(shown) > 30
+    assert missing == []

@@ -7,9 +7,7 @@ import psutil
 from msgspec.structs import replace
 
 from benchmarks.harness import percentile, require, section
-from eventstore._redis.dead_set import DeadSet
-from eventstore._redis.in_memory import advance_clock
-from tests.support.kit import nack, share
+from tests.support.kit import DeadSet, advance_clock, nack, share
 from tests.support.storage import FAILURE, HOUR, add, job, keys, link_to, open_lease, take
 
 _DELAYED = "benchmarks.apps.delayed"

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
-from tests.chaos import sabotage
 from tests.chaos.run import Settings, run
+from tests.support import sabotage
 
 _POSITIVE = click.IntRange(min=1)
 

@@ -10,9 +10,10 @@ from pathlib import Path
 import dramatiq
 
 from eventstore import BaseSubscriptions, CloudEvent, EventStore, RetryError, Subscriber
-from eventstore._redis.lease import Lease
-from tests.chaos import bait, sabotage, workload
+from tests.chaos import bait, workload
 from tests.chaos.ledger import record
+from tests.support import sabotage
+from tests.support.kit import Lease
 
 
 class NumberDrawnEvent(CloudEvent):

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from eventstore._redis.overview import overview
 from tests.chaos.workload import SHARDS, subscribers_of
+from tests.support.kit import overview
 from tests.support.servers import keys_of_work
 
 _SUBSCRIBERS = sorted(subscribers_of(0))

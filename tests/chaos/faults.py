@@ -7,7 +7,7 @@ from contextlib import suppress
 from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM
 from typing import NamedTuple
 
-from eventstore._redis.lease import LIFETIME_MS
+from tests.support.kit import LIFETIME_MS
 
 BRIEF = (0.1, 1.0)
 PAST_THE_SOCKET_TIMEOUT = (3.5, 4.5)

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import psutil
 
-from tests.chaos import bait, sabotage, workload
+from tests.chaos import bait, workload
 from tests.chaos.ledger import record
 from tests.chaos.proxy import Proxy
+from tests.support import sabotage
 from tests.support.projects import Project
 from tests.support.servers import RedisServer
 from tests.support.storage import link_to

@@ -8,12 +8,8 @@ from datetime import datetime, timedelta
 import pytest
 
 from eventstore import ApplicationWorker, EventStore
-from eventstore._admin.jobs.dead import DeadJobs, Selection
-from eventstore._app.app import current_app
-from eventstore._jobs.records import EVENTS, Failure
-from eventstore._redis.dead_set import PAGE, DeadSet
-from eventstore._redis.in_memory import advance_clock
-from tests.support.kit import nack, share
+from tests.support.internals import PAGE, DeadJobs, Selection
+from tests.support.kit import EVENTS, DeadSet, Failure, advance_clock, app_link, nack, share
 from tests.support.projects import BIN
 from tests.support.servers import leftover_keys
 from tests.support.stored import bury, listen, put, take_all
@@ -96,7 +92,7 @@ def test_the_app_gives_the_namespace_and_a_class_its_names(cli, link):
         def perform(self):
             pass
 
-    elsewhere = EventStore.configure([], namespace="shop") and current_app().connections["default"]
+    elsewhere = EventStore.configure([], namespace="shop") and app_link()
     bury(link, worker="export")
     ids = bury(elsewhere, worker="export") + bury(elsewhere, worker="dump")
     assert listed(cli, "--worker", Export.__name__) == ids

@@ -13,11 +13,9 @@ from pathlib import Path
 import httpx
 import pytest
 from click import unstyle
-from click.testing import CliRunner
 
-from eventstore._cli import main
-from eventstore._cli.starter import FOLDERS
 from tests.dashboard.pages import PAGES, links, text
+from tests.support.commands import invoke
 from tests.support.doc_pages import ROOT
 from tests.support.process_tree import descendants, wait_until_gone
 from tests.support.projects import BIN
@@ -87,7 +85,7 @@ def test_on_a_narrow_terminal_and_with_no_redis(project):
 )
 def test_it_fails_when_the_application_is_broken(project, file, old, new, complaint):
     checkout = project.folder / "checkout"
-    for folder in ("eventstore", *FOLDERS):
+    for folder in ("eventstore", "codehost", "events", "subscriptions", "workers", "tests/reference_app"):
         shutil.copytree(ROOT / folder, checkout / folder)
     (checkout / file).write_text((checkout / file).read_text().replace(old, new))
 
@@ -142,6 +140,6 @@ def test_the_dashboard_shows_it_all_even_with_no_redis(project):
     [("", 2, "is not empty"), ("kit.py", 2, "is a file"), ("kit.py/inside", 1, "cannot be written")],
 )
 def test_copy_overwrites_nothing(project, destination, status, complaint):
-    result = CliRunner().invoke(main, ["demo", "--copy", str(project.folder / destination)])
+    result = invoke("demo", "--copy", project.folder / destination)
     assert (result.exit_code, complaint in result.stderr) == (status, True)
     assert [path.name for path in project.folder.iterdir()] == ["kit.py"]

@@ -5,8 +5,7 @@ import random
 import pytest
 
 from eventstore import BaseSubscriptions, CloudEvent, EventStore, Subscriber
-from eventstore._redis.connection import RedisTrouble
-from eventstore._redis.enqueue import enqueue
+from tests.support.kit import Connection, RedisTrouble
 from tests.support.stored import take_all
 
 
@@ -136,15 +135,15 @@ def test_no_events_is_fine_and_no_file_is_misuse(cli):
 
 
 def test_a_failure_midway_says_how_many_went(cli, link, monkeypatch):
-    def refuse(*args, **kwargs):
-        raise RedisTrouble("Redis has gone.")
+    run_then = Connection.run_then
 
-    def fail_after_two(through, jobs, **options):
+    def fail_after_two(*arguments, **options):
         if link.command("LLEN", link.key("queue:default")) == 2:
-            monkeypatch.setattr(through, "run_then", refuse)
-        enqueue(through, jobs, **options)
+            raise RedisTrouble("Redis has gone.")
+        return run_then(*arguments, **options)
 
-    monkeypatch.setattr("eventstore._dramatiq.broker.enqueue", fail_after_two)
-    error = cli("publish", "-", input=lines(*EVENTS), exits=1).stderr
+    with monkeypatch.context() as patch:
+        patch.setattr(Connection, "run_then", fail_after_two)
+        error = cli("publish", "-", input=lines(*EVENTS), exits=1).stderr
     assert "Published 2 of 3 events, and stopped at line 3. For that one: Redis has gone." in error
     assert len(queued(link)) == 2

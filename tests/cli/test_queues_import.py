@@ -1,17 +1,12 @@
 import json
 import time
-from threading import Event
 
 import dramatiq
 import pytest
 from dramatiq.brokers.redis import RedisBroker
 
-from eventstore._admin.jobs.external_import import ExternalImport
-from eventstore._redis.connection import RedisTrouble
-from eventstore._redis.external_queues import ExternalQueues
-from eventstore._redis.imports import ImportLedger
-from eventstore._redis.in_memory import advance_clock
-from tests.support.kit import nack
+from tests.support.internals import ExternalQueues, ImportLedger
+from tests.support.kit import RedisTrouble, advance_clock
 from tests.support.servers import RedisServer
 from tests.support.stored import listen, take_all
 from tests.support.waiting import wait_for
@@ -84,7 +79,7 @@ def test_dead_letters_and_garbage_reach_the_dead_set(cli, link, stock):
     trace = 'Traceback (most recent call last):\n  File "a.py", line 1\n    go()\nshop.NoStock: of: tea\n'
     send(stock, 1, retries=20, traceback=trace)
     consumer = stock.consume("default")
-    nack(consumer, next(consumer))
+    consumer.nack(next(consumer))
     stock.client.zadd(
         "dramatiq:default.XQ", dict.fromkeys(stock.client.zrange("dramatiq:default.XQ", 0, 0), 1e12)
     )
@@ -134,7 +129,7 @@ def test_an_import_that_is_overtaken_repeats_nothing(cli, link, stock, monkeypat
 
     def overtaken(*arguments):
         monkeypatch.setattr(ImportLedger, "write", write)
-        ExternalImport(None, "dramatiq", 60_000).run(Event())
+        imported(cli)
         ran.extend(finish_all(link))
         return write(*arguments)
 

@@ -4,9 +4,7 @@ import pytest
 from dramatiq.brokers.stub import StubBroker
 
 from eventstore import EventStore
-from eventstore._redis.connection import Connection
-from eventstore._redis.in_memory import advance_clock
-from eventstore._redis.lease import LIFETIME_MS
+from tests.support.kit import LIFETIME_MS, advance_clock, connect
 from tests.support.servers import RedisServer
 from tests.support.stored import bury, listen, put
 
@@ -58,7 +56,7 @@ def test_status_shows_the_apps_queues_when_they_are_empty(cli):
 
 def test_doctor_finds_each_hazard_and_nothing_else(cli):
     with RedisServer(appendonly="yes") as server:
-        link = Connection.to_url(lambda: server.url, "eventstore")
+        link = connect(server.url)
 
         def checks(**settings):
             for name, value in settings.items():

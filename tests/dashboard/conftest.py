@@ -1,17 +1,16 @@
 import importlib
 import os
 import shutil
+import sys
 from contextlib import ExitStack
 
 import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from eventstore._config.project import import_app
 from eventstore.dashboard import create_app
-from eventstore.dashboard._server import serving
 from tests.dashboard.shop import SOURCE
-from tests.support.storage import link_to
+from tests.support.internals import serving
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -52,13 +51,6 @@ def visit(browser):
 
 
 @pytest.fixture
-def link(redis_server):
-    link = link_to(redis_server)
-    yield link
-    link.close()
-
-
-@pytest.fixture
 def no_app(unconfigured, redis_server):
     os.environ["EVENTSTORE_URL"] = redis_server.url
 
@@ -68,7 +60,7 @@ def shop(no_app, project):
     """The application's module, configured in this process. `project` runs its workers."""
     project.write(SOURCE)
     importlib.invalidate_caches()
-    import_app("app")
+    sys.path.insert(0, str(project.folder))
     return importlib.import_module("app")
 
 

@@ -8,11 +8,11 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from eventstore import EventStore
-from eventstore._admin.status import status
 from eventstore.dashboard import create_app
-from eventstore.dashboard._server import serving
 from tests.dashboard.pages import PAGES
 from tests.dashboard.shop import MARKUP
+from tests.support.commands import answer
+from tests.support.internals import serving
 from tests.support.stored import bury, put
 from tests.support.waiting import wait_for
 
@@ -99,11 +99,13 @@ def test_defer_and_resume_by_keyboard_behind_a_password(shop, serve, visit):
     page.get_by_role("button", name="Defer app.ChargeCard").focus()
     page.keyboard.press("Enter")
     expect(page.get_by_role("button", name="Resume app.ChargeCard")).to_be_focused()
-    assert [(gate.worker, gate.state) for gate in status().gates] == [("app.ChargeCard", "defer")]
+    assert [(gate["worker"], gate["state"]) for gate in answer("status")["gates"]] == [
+        ("app.ChargeCard", "defer")
+    ]
 
     page.keyboard.press("Enter")
     expect(page.get_by_role("status")).to_contain_text("Resumed.")
-    assert (status().gates, page.url) == ([], f"{address}workers")
+    assert (answer("status")["gates"], page.url) == ([], f"{address}workers")
 
 
 def test_no_page_is_wider_than_a_phone(shop, link, serve, visit):

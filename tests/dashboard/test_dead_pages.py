@@ -1,11 +1,10 @@
 import os
+from datetime import datetime
 
 import pytest
 
-from eventstore._admin.jobs import dead_pages
-from eventstore._admin.jobs.dead import DeadJobs, Selection
-from eventstore._admin.jobs.dead_pages import dead_page
-from eventstore._redis.dead_set import DeadSet
+from tests.support.commands import answer, run
+from tests.support.internals import dead_page, dead_pages
 from tests.support.servers import RedisServer
 from tests.support.storage import link_to
 from tests.support.stored import bury
@@ -18,9 +17,10 @@ def every_page(size, **filters):
     return [[job.id for job in page.jobs] for page in pages]
 
 
-def newest_first(**selection):
-    jobs = DeadJobs(Selection(**selection)).summaries()
-    return [job.id for job in sorted(jobs, key=lambda job: (job.died_at, job.id), reverse=True)]
+def newest_first(worker="", error=""):
+    filters = [*(("--worker", worker) if worker else ()), *(("--error", error) if error else ())]
+    jobs = [(datetime.fromisoformat(job["died_at"]), job["id"]) for job in answer("dead", "list", *filters)]
+    return [id for _, id in sorted(jobs, reverse=True)]
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def test_pages_cover_two_shards_once_in_order(far, shop, link):
 def test_a_place_holds_while_jobs_come_and_go(no_app, link):
     ids = bury(link, 30)[::-1]
     first = dead_page(10)
-    DeadSet(link).act("delete", [*ids[5:12], ids[-1]])
+    run("dead", "delete", *ids[5:12], ids[-1], "--yes")
     bury(link, 5)
     assert [job.id for job in dead_page(10, before=first.next).jobs] == ids[12:22]
 
@@ -64,7 +64,7 @@ def test_a_filter_shows_just_what_retrying_it_would_take(no_app, link, worker, e
     bury(link, 3, worker="shop.Mail", error=("KeyError", "gone"))
     bury(link, 4, error=("KeyError", "gone"))
     shown = [id for page in every_page(5, worker=worker, error=error) for id in page]
-    assert shown == newest_first(workers=[worker] if worker else [], error=error)
+    assert shown == newest_first(worker, error)
     assert len(shown) == count
 
 

@@ -5,9 +5,9 @@ import pytest
 from starlette.responses import RedirectResponse
 
 from eventstore import ConfigurationError
-from eventstore._admin.status import status
 from eventstore.dashboard import create_app
 from tests.dashboard.pages import OWN_PAGE, PAGES
+from tests.support import commands
 from tests.support.stored import bury
 
 PASSWORD = "correct hörse: battery"
@@ -31,7 +31,7 @@ def actions(shop, link):
     [job] = bury(link)
     paths = [f"/workers/{verb}?worker=app.Export" for verb in ("resume", "defer")]
     paths += [f"/dead/job/retry?id={job}", f"/dead/job/delete?id={job}", "/dead/retry-all"]
-    return paths, lambda: (status().dead, status().gates) == (1, [])
+    return paths, lambda: (commands.answer("status")["dead"], commands.answer("status")["gates"]) == (1, [])
 
 
 def test_with_no_authentication_only_this_machine_is_answered(no_app):

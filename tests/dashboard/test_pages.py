@@ -5,13 +5,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from eventstore import BaseSubscriptions, CloudEvent, EventStore, Subscriber
-from eventstore._admin.status import status
-from eventstore._redis.limiters import set_limit, set_rate, set_state
-from eventstore._redis.overview import overview
-from eventstore._redis.samples import StoredSample, store_sample
-from eventstore.dashboard._charts import chart
-from eventstore.dashboard._formats import duration, share, with_commands
 from tests.dashboard.pages import OWN_PAGE, PAGES, links, rows, text
+from tests.support.commands import answer, run
+from tests.support.internals import StoredSample, chart, duration, share, store_sample, with_commands
+from tests.support.kit import overview
 from tests.support.servers import RedisServer
 from tests.support.stored import bury, listen, put, take_all
 
@@ -111,7 +108,7 @@ def test_a_command_in_a_sentence_is_still_only_text():
 
 
 def test_a_command_in_a_step_of_the_timeline_is_set_as_code(shop, open_client, link):
-    set_state(link, "app.ChargeCard", "drop")
+    run("drop", "app.ChargeCard")
     EventStore.publish(shop.OrderPlacedEvent(id="a", data={}))
     take_all(link, shop.ChargeCard.queue)
     assert "<span>Dropped: <code>eventstore drop</code>" in open_client().get("/event?id=a").text
@@ -134,9 +131,8 @@ def test_events_are_listed_newest_first_and_filtered(shop, open_client):
 
 def test_a_worker_shows_its_limits_and_the_jobs_at_its_gate(shop, open_client, link):
     client = open_client()
-    set_limit(link, "app.ChargeCard", 3)
-    set_rate(link, "app.ChargeCard", (100, 60_000))
-    set_state(link, "app.ChargeCard", "defer")
+    run("limit", "app.ChargeCard", 3, "--rate", "100/1m")
+    run("defer", "app.ChargeCard")
     EventStore.publish(shop.OrderPlacedEvent(id="1", data={}))
     assert take_all(link, shop.ChargeCard.queue) == []
     [row] = rows(client.get("/workers?q=chargecard"))
@@ -147,11 +143,11 @@ def test_a_worker_shows_its_limits_and_the_jobs_at_its_gate(shop, open_client, l
 
 def test_a_switch_needs_a_worker_that_the_app_or_redis_knows(shop, open_client, link):
     client = open_client()
-    set_state(link, "older.Release", "drop")
+    run("drop", "older.Release", "--force")
     assert "Release dropping older.Release not in this app" in text(client.get("/workers"))
     assert client.post("/workers/resume?worker=older.Release", headers=OWN_PAGE).status_code == 303
     assert "no such worker" in text(client.post("/workers/defer?worker=Typo", headers=OWN_PAGE), 404)
-    assert status().gates == []
+    assert answer("status")["gates"] == []
 
 
 def test_the_dead_set_is_paged_and_retried_by_its_filter(no_app, open_client, link):
@@ -166,14 +162,14 @@ def test_the_dead_set_is_paged_and_retried_by_its_filter(no_app, open_client, li
     assert "Queue 30 dead jobs again?" in text(question)
     done = client.post(links(question, "retry-all")[0], headers=OWN_PAGE, follow_redirects=True)
     assert "Queued 30 jobs again." in text(done)
-    assert (status().ready, status().dead) == (30, 2)
+    assert (answer("status")["ready"], answer("status")["dead"]) == (30, 2)
 
     for notice in ("Deleted 1 job.", "had already left"):
         assert notice in text(
             client.post(f"/dead/job/delete?id={kept[0]}", headers=OWN_PAGE, follow_redirects=True)
         )
     client.post("/dead/job/delete", headers=OWN_PAGE)
-    assert status().dead == 1
+    assert answer("status")["dead"] == 1
 
 
 def test_a_huge_or_broken_body_is_shown_in_part(no_app, open_client, link):

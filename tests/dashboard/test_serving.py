@@ -7,15 +7,14 @@ import socket
 
 import httpx
 import pytest
-from click.testing import CliRunner
 from fastapi import FastAPI
 
-from eventstore._cli import main
 from eventstore.dashboard import create_app
-from eventstore.dashboard._server import _listen
 from tests.dashboard.pages import OWN_PAGE, PAGES, links, text
 from tests.dashboard.shop import SOURCE
+from tests.support.commands import invoke
 from tests.support.doc_pages import ROOT, blocks
+from tests.support.internals import _listen, dashboard_command
 from tests.support.stored import bury
 
 PASSWORD = "correct horse battery"
@@ -42,9 +41,9 @@ def test_the_command_serves_until_it_is_stopped(project):
 
 @pytest.fixture
 def run(no_app, monkeypatch):
-    monkeypatch.setattr("eventstore._cli.dashboard.StopRequest", object)  # It would take pytest's signals.
-    monkeypatch.setattr("eventstore._cli.dashboard.set_up_logging", lambda: None)
-    return lambda *arguments: CliRunner().invoke(main, ["dashboard", *map(str, arguments)])
+    monkeypatch.setattr(dashboard_command, "StopRequest", object)  # It would take pytest's signals.
+    monkeypatch.setattr(dashboard_command, "set_up_logging", lambda: None)
+    return lambda *arguments: invoke("dashboard", *arguments)
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "0", "192.0.2.7"])
@@ -119,7 +118,7 @@ from mysite.asgi import application
 from django.contrib.auth.models import User
 from django.core.management import call_command
 from django.test import Client
-from eventstore.dashboard._server import serving
+from tests.support.internals import serving
 
 call_command("migrate", verbosity=0)
 with serving(application, "127.0.0.1", 0, authenticated=False) as address:

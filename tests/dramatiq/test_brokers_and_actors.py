@@ -11,10 +11,9 @@ from dramatiq.results import Results
 from dramatiq.results.backends import StubBackend
 
 from eventstore import ApplicationWorker, BaseSubscriptions, CloudEvent, EventStore, Subscriber
-from eventstore._app.app import current_app
-from eventstore._redis.dead_set import DeadSet
-from eventstore._redis.overview import overview
 from eventstore.errors import PublishError
+from tests.support.commands import answer
+from tests.support.internals import current_app
 from tests.support.waiting import wait_for
 
 seen = []
@@ -193,8 +192,8 @@ def test_an_actors_retries_stay_one_job_until_it_is_dead(redis_server, work, mon
         current_app().engine(), "store", lambda jobs: (sent.append(jobs.jobs[0].header.worker), send(jobs))
     )
     work()
-    (record,) = wait_for(lambda: next(DeadSet(current_app().connections["default"]).pages(), None))
-    assert (record.id, record.header.failures, record.failure.type) == (job_id.decode(), 3, "KeyError")
+    (job,) = wait_for(lambda: answer("dead", "list"))
+    assert (job["id"], job["attempts"], job["error_class"]) == (job_id.decode(), 3, "KeyError")
     expect(*["KeyError"] * 3)
     assert sent == ["failed"] * 3  # No retry was a write of its own.
 
@@ -226,7 +225,7 @@ def test_middleware_wraps_our_sync_and_async_jobs_and_may_skip_one(redis_server,
     retried = ["before", "ValueError", "before", "after"]
     assert calls == {"Ledger": retried, "Mailer": retried, "Export": ["before", "skipped"]}
     assert len(seen) == 4
-    assert overview(current_app().connections["default"]).dead == 0
+    assert answer("status")["dead"] == 0
 
 
 @pytest.mark.parametrize("stock", dramatiq.middleware.default_middleware)

@@ -12,6 +12,7 @@ from cloudevents.core.formats.json import JSONFormat
 
 from eventstore import CloudEvent, Event, InvalidSchema
 from tests.events.kinds import envelope, event_class, refusal
+from tests.support.internals import envelope_module
 from tests.support.shared_data import DATA, needs_shared_data
 
 read = CloudEvent.from_json
@@ -181,7 +182,7 @@ def test_an_event_is_made_under_a_frozen_clock(monkeypatch):
         def now(cls, tz=None):
             return cls(2024, 1, 1, tzinfo=tz)
 
-    monkeypatch.setattr("eventstore._events.envelope.datetime", Frozen)
+    monkeypatch.setattr(envelope_module, "datetime", Frozen)
     assert json.loads(Paid(data={}).to_json())["time"] == "2024-01-01T00:00:00Z"
 
 

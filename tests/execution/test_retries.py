@@ -5,10 +5,10 @@ from uuid import uuid4
 
 import pytest
 
-from eventstore._execution.failures import default_backoff_ms
-from eventstore._jobs.worker import DEFAULT_RETRIES
-from eventstore._redis.dead_set import DeadSet
+from eventstore import ApplicationWorker
 from tests.support.faults import children, job, ps, rigged
+from tests.support.internals import default_backoff_ms
+from tests.support.kit import DeadSet
 from tests.support.servers import RedisServer
 
 sync_and_async = pytest.mark.parametrize("kind", ["Plain", "Async"])
@@ -32,7 +32,7 @@ def column(rows, field):
 
 def test_the_default_schedule_takes_about_three_weeks_and_has_jitter():
     random.seed(1)
-    schedules = [[default_backoff_ms(n + 1) for n in range(DEFAULT_RETRIES)] for _ in range(50)]
+    schedules = [[default_backoff_ms(n + 1) for n in range(ApplicationWorker.retries)] for _ in range(50)]
     assert all(20 < sum(waits) / 86_400_000 < 22 for waits in schedules)
     assert all(len(set(waits)) > 45 for waits in zip(*schedules, strict=True))
 

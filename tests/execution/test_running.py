@@ -5,11 +5,8 @@ import signal
 from http.client import HTTPConnection
 
 import pytest
-from click.testing import CliRunner
 
-from eventstore import ConfigurationError
-from eventstore._cli import main
-from eventstore._supervisor.probe import serve_probes
+from tests.support.commands import invoke
 from tests.support.faults import children, is_running, job, rigged
 from tests.support.servers import RedisServer, free_port
 
@@ -86,8 +83,7 @@ def test_probes_follow_redis_the_processes_and_shutdown(tmp_path):
         rig.wait_for(lambda: status("/ready") == 200)
         assert (status("/live"), status("/other")) == (200, 404)
         worker.wait_for_output("Redis evicts keys").wait_for_output("Redis is not persistent")
-        with pytest.raises(ConfigurationError, match="cannot listen"):
-            serve_probes(str(port), {})
+        assert "cannot listen" in rig.cli("worker", "--probe", port, check=False).stderr
 
         server.kill()
         rig.wait_for(lambda: status("/ready") == 503)
@@ -114,6 +110,6 @@ def test_probes_follow_redis_the_processes_and_shutdown(tmp_path):
     ],
 )
 def test_a_bad_flag_is_refused_by_name(arguments, unconfigured):
-    result = CliRunner().invoke(main, ["worker", *arguments.split()])
+    result = invoke("worker", *arguments.split())
     assert result.exit_code == 2
     assert arguments.split()[-1] in result.output

@@ -114,11 +114,11 @@ def test_a_thread_that_outlives_its_time_limit_keeps_its_slot_until_its_process_
     project.write(
         app("""
         import dramatiq
-        from eventstore._redis.overview import overview
+        from tests.support.kit import app_link, overview
 
         class Lingering(dramatiq.Middleware):
             def before_worker_shutdown(self, broker, worker):
-                state = overview(broker._links["default"])
+                state = overview(app_link())
                 (HERE / "at_exit").write_text(f"{sum(each.running for each in state.processes)} {state.dead}")
 
         class Stuck(Subscriber):

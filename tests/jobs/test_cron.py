@@ -4,19 +4,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from eventstore import ConfigurationError, CronjobWorker, EventStore, RetryError, Subscriber
-from eventstore._app.app import current_app
-from eventstore._redis.connection import Connection
-from eventstore._redis.cron import fire_due_ticks
-from eventstore._redis.in_memory import advance_clock
-from eventstore._redis.overview import overview
 from tests.support.apps import app, most_at_once
-
-
-@pytest.fixture
-def link(redis_server):
-    link = Connection.to_url(lambda: redis_server.url, "eventstore")
-    yield link
-    link.close()
+from tests.support.internals import current_app, fire_due_ticks
+from tests.support.kit import advance_clock, overview
 
 
 def set_clock(link, moment):

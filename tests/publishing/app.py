@@ -4,9 +4,7 @@ import json
 from collections import Counter
 
 from eventstore import ApplicationWorker, BaseSubscriptions, CloudEvent, Subscriber
-from eventstore._app.app import current_app
-from eventstore._redis.in_memory import advance_clock
-from eventstore._redis.lease import Lease
+from tests.support.kit import Lease, advance_clock, app_link
 
 
 class Ordered(CloudEvent):
@@ -53,7 +51,7 @@ def group(*subscriptions):
 
 class Queued:
     def __init__(self, store):
-        self.store, self.link = store, current_app().connections["default"]
+        self.store, self.link = store, app_link()
 
     def fetch(self, after=0):
         """Removes and returns the jobs that are due `after` more seconds."""

@@ -1,6 +1,6 @@
 import pytest
 
-from eventstore._redis.in_memory import in_memory_connection
+from tests.support.kit import in_memory_connection
 from tests.support.storage import link_to
 
 

@@ -2,8 +2,7 @@
 
 import pytest
 
-from eventstore._redis.dead_set import DeadSet
-from eventstore._redis.in_memory import advance_clock
+from tests.support.kit import DeadSet, advance_clock
 from tests.support.storage import FAILURE, HOUR, add, job, keys, link_to, open_lease, read, take
 
 MANY, BOUND = 50_000, 1_000

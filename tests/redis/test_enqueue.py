@@ -1,9 +1,7 @@
 import pytest
 
-from eventstore._jobs.records import Body
-from eventstore._redis.connection import RedisTrouble
 from eventstore.errors import PublishError
-from tests.support.kit import nack, share, store_jobs
+from tests.support.kit import Body, RedisTrouble, nack, share, store_jobs
 from tests.support.servers import RedisServer
 from tests.support.storage import FAILURE, HOUR, LARGE, add, job, keys, link_to, open_lease, pairs, read, take
 

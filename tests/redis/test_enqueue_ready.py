@@ -6,13 +6,9 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from eventstore._config.settings import Settings
-from eventstore._jobs.plans import Publication
-from eventstore._jobs.records import Body
-from eventstore._redis.connection import Connection
-from eventstore._redis.enqueue import enqueue, for_enqueue, for_enqueue_ready
 from eventstore.errors import PublishError
-from tests.support.kit import entries_for
+from tests.support.internals import Publication, Settings, enqueue, for_enqueue, for_enqueue_ready
+from tests.support.kit import Body, connect, entries_for
 from tests.support.storage import FAILURE, HOUR, LARGE, add, job, keys, open_lease, pairs, read, take
 
 SETTINGS = Settings()
@@ -45,7 +41,7 @@ def canonical(value):
 
 @pytest.mark.parametrize("stored", [b'{"a": []}', LARGE], ids=["inline", "apart"])
 def test_both_scripts_store_the_same(redis_server, stored):
-    short, general = (Connection.to_url(lambda: redis_server.url, name) for name in ("short", "general"))
+    short, general = (connect(redis_server.url, name) for name in ("short", "general"))
     first, second = fan_out(b"{}", "a"), fan_out(stored)
     for link in short, general:
         link.run("enqueue", *for_enqueue(first, SETTINGS))

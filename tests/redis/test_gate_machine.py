@@ -6,20 +6,28 @@ from dataclasses import replace
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from eventstore._jobs.records import CALL, Body, Header
-from eventstore._redis import limiters as gates
-from eventstore._redis.dead_set import DeadSet
-from eventstore._redis.in_memory import advance_clock
-from eventstore._redis.lease import Lease
 from tests.redis.gate_model import DEAD, WAITING, GateModel, Modelled
 from tests.redis.machines import run_machine, snapshot
-from tests.support.kit import RawJob, nack, share
+from tests.support.kit import (
+    CALL,
+    Body,
+    DeadSet,
+    Header,
+    Lease,
+    RawJob,
+    advance_clock,
+    nack,
+    set_limit,
+    set_rate,
+    set_state,
+    share,
+)
 from tests.support.storage import FAILURE, HOUR, LARGE, add, keys, pairs, read
 
 QUEUES, LEASES, WORKERS = ("a", "b"), ("one", "two"), ("A", "B")
 # Real time passes too, but no sum of steps comes within minutes of an hour.
 STEP = HOUR * 2 // 3
-SETTERS = {"state": gates.set_state, "limit": gates.set_limit, "rate": gates.set_rate}
+SETTERS = {"state": set_state, "limit": set_limit, "rate": set_rate}
 
 leases, picks = st.sampled_from(LEASES), st.integers(0, 7)
 # Lopsided, so that jobs often meet.

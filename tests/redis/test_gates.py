@@ -2,10 +2,7 @@
 
 import pytest
 
-from eventstore._jobs.records import CALL, Body, Header
-from eventstore._redis.in_memory import advance_clock
-from eventstore._redis.limiters import set_limit, set_rate
-from tests.support.kit import RawJob, nack, share
+from tests.support.kit import CALL, Body, Header, RawJob, advance_clock, nack, set_limit, set_rate, share
 from tests.support.storage import FAILURE, HOUR, add, job, open_lease, read, take
 
 

@@ -3,11 +3,8 @@ from copy import copy
 
 import pytest
 
-from eventstore._jobs.records import Body
-from eventstore._redis.dead_set import DeadSet
-from eventstore._redis.in_memory import advance_clock
-from eventstore._redis.lease import Keeper, LeaseLost
-from tests.support.kit import nack, share
+from tests.support.internals import Keeper
+from tests.support.kit import Body, DeadSet, LeaseLost, advance_clock, nack, share
 from tests.support.storage import FAILURE, HOUR, LARGE, add, job, keys, link_to, open_lease, pairs, read, take
 from tests.support.waiting import wait_for
 

@@ -3,14 +3,13 @@
 import subprocess
 
 import pytest
-from click.testing import CliRunner
 
 from eventstore import ConfigurationError
-from eventstore._cli import main
-from eventstore._redis.address import parse_address
-from eventstore._redis.connection import RedisTrouble
+from tests.support.commands import invoke
 from tests.support.doc_pages import ROOT, blocks
 from tests.support.faults import job, link_to, rigged
+from tests.support.internals import parse_address
+from tests.support.kit import RedisTrouble
 from tests.support.sentinel import replicated
 from tests.support.servers import RedisServer, free_port, leftover_keys
 
@@ -70,7 +69,7 @@ def test_the_documented_acl_user_can_do_everything(tmp_path, unconfigured):
             worker.wait_for_output("(crashed)")
             assert worker.stop() == 0
             for command in ("status", "dead list", "dead retry --all"):
-                result = CliRunner().invoke(main, ["--url", rig.env["EVENTSTORE_URL"], *command.split()])
+                result = invoke("--url", rig.env["EVENTSTORE_URL"], *command.split())
                 assert result.exit_code == 0, result.output
             assert rig.steps("flaky", "end")
             assert server.client.acl_log() == []

@@ -6,12 +6,9 @@ from dataclasses import dataclass, replace
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
-from eventstore._jobs.records import Body, decode_header
-from eventstore._redis.dead_set import DeadSet
-from eventstore._redis.in_memory import advance_clock
-from eventstore._redis.lease import Lease, LeaseLost
 from tests.redis.machines import run_machine
-from tests.support.kit import nack, share
+from tests.support.internals import decode_header
+from tests.support.kit import Body, DeadSet, Lease, LeaseLost, advance_clock, nack, share
 from tests.support.storage import FAILURE, HOUR, LARGE, add, job, keys, open_lease, pairs, read, take
 
 QUEUES, LEASES = ("a", "b"), ("one", "two")

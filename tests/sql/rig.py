@@ -8,11 +8,8 @@ from sqlalchemy import create_engine, text
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from eventstore import ApplicationWorker, BaseSubscriptions, CloudEvent, EventStore, Subscriber
-from eventstore._admin.outbox import relay
-from eventstore._app.app import current_app
-from eventstore._execution.event_loop import run_coroutine
-from eventstore._sql.outgoing import Outgoing
 from eventstore.contrib.sqlalchemy import metadata
+from tests.support.internals import Outgoing, application_relay, current_app, run_coroutine
 
 only_postgres = pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
 only_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -88,7 +85,7 @@ class Rig:
         return self.sql("SELECT n FROM effects ORDER BY n")
 
     def relay(self):
-        return relay().once()
+        return application_relay().once()
 
     def commit_unsent(
         self, *numbers, publish=lambda n, session: EventStore.publish(ping(n), session=session)

@@ -17,13 +17,10 @@ from eventstore import (
     RetryError,
     Subscriber,
 )
-from eventstore._app.app import current_app
-from eventstore._redis.in_memory import advance_clock
-from eventstore._redis.overview import overview
-from eventstore._sql import consistency
-from eventstore._sql.relay import Relay
 from eventstore.contrib.sqlalchemy import metadata
 from tests.support.faults import link_to
+from tests.support.internals import application_relay, consistency, current_app
+from tests.support.kit import advance_clock, overview
 from tests.support.waiting import wait_for
 
 HOUR_MS = 3_600_000
@@ -169,7 +166,7 @@ def test_the_relay_gives_a_row_its_position(app, monkeypatch):
         patch.setattr(current_app().engine(), "recent_failure", lambda shard: "down")
         app.write_and_publish()
     assert not overview(app.link).queues
-    assert Relay(current_app().client, current_app().backend.tables()).once().relayed == 1
+    assert application_relay().once().relayed == 1
     app.replica.server.catch_up()
     assert app.results() == [("replica", 1)]
 

@@ -7,10 +7,9 @@ from sqlalchemy import text
 from sqlalchemy.exc import InvalidRequestError
 
 from eventstore import ApplicationWorker, ConfigurationError, EventStore, RetryError, Subscriber
-from eventstore._execution.chain import SnoozeRequest
-from eventstore._sql.sqlalchemy.inbox import InboxScope
 from eventstore.testing import IsolatedStore, consume_event, subscribes_to_event
 from tests.sql.rig import Export, Ping, only_postgres, only_sqlite, ping
+from tests.support.internals import InboxScope, SnoozeRequest
 from tests.support.waiting import wait_for
 
 ADD = text("INSERT INTO effects VALUES (:n)")

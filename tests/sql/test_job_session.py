@@ -6,12 +6,10 @@ import pytest
 from sqlalchemy import exc, text
 
 from eventstore import EventStore
-from eventstore._app.app import current_app
-from eventstore._execution.event_loop import run_coroutine
-from eventstore._sql.sqlalchemy import engines as _engines
 from eventstore.testing import IsolatedStore, consume_event
 from tests.sql.rig import Ping, only_postgres, only_sqlite, ping
 from tests.sql.test_inbox import ADD, recorder
+from tests.support.internals import _engines, current_app, run_coroutine
 
 both_kinds = pytest.mark.parametrize("is_async", [False, True])
 

@@ -10,12 +10,10 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import Session, scoped_session, sessionmaker
 
 from eventstore import ConfigurationError, EventStore, PublishError
-from eventstore._app.app import current_app
-from eventstore._sql.client import Client
-from eventstore._sql.sqlalchemy import status as _status
 from eventstore.contrib.sqlalchemy import metadata
 from eventstore.testing import IsolatedStore, enqueue_job, not_publish_event, publish_event
 from tests.sql.rig import Export, Ping, only_postgres, only_sqlite, ping
+from tests.support.internals import Client, _status, current_app
 
 
 def test_a_commit_sends_in_order_and_the_relay_only_prunes(rig):

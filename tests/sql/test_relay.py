@@ -9,15 +9,10 @@ from dramatiq.brokers.stub import StubBroker
 from sqlalchemy import text
 
 from eventstore import EventStore
-from eventstore._admin.doctor import findings
-from eventstore._admin.log import EventLog
-from eventstore._admin.metrics import totals
-from eventstore._admin.outbox import relay as application_relay
-from eventstore._app.app import current_app
-from eventstore._redis.in_memory import advance_clock
-from eventstore._sql import relay
-from eventstore._sql.client import Client
 from tests.sql.rig import Export, only_postgres, only_sqlite, ping, queued
+from tests.support.commands import answer, published, run
+from tests.support.internals import Client, application_relay, relay
+from tests.support.kit import advance_clock, app_link
 from tests.support.servers import RedisServer
 
 
@@ -70,7 +65,7 @@ def test_a_late_commit_is_not_skipped(rig):
         rig.commit_unsent(2)
         running.once()
 
-    running = relay.Relay(rig.configure() and current_app().client, current_app().backend.tables())
+    running = rig.configure() and application_relay()
     rig.commit_unsent(1, publish=publish_then_be_overtaken)
     running.once()
     assert rig.queued() == [2, 1]
@@ -93,7 +88,7 @@ def test_a_publisher_that_comes_after_the_relay_sends_nothing_twice(rig, monkeyp
     assert (rig.queued(), rig.rows()) == ([], 0)
     rig.relay()
     assert rig.redis.client.zcard("eventstore:receipts") == 1
-    advance_clock(current_app().connections["default"], 2 * 86_400_000)
+    advance_clock(app_link(), 2 * 86_400_000)
     rig.relay()
     assert not rig.redis.client.exists("eventstore:receipts")
 
@@ -112,7 +107,7 @@ def test_bad_rows_are_set_aside_and_newer_rows_wait(rig):
     errors = rig.sql("SELECT error FROM eventstore_outbox WHERE error IS NOT NULL ORDER BY id")
     assert [error[:10] for error in errors] == ["Its header", "Its bodies"]
     assert rig.relay().set_aside == 0
-    found = {finding.check: finding.message for finding in findings()}
+    found = {finding["check"]: finding["message"] for finding in answer("doctor", exits=1)}
     assert "2 rows set aside" in found["outbox"] and "has 2 rows, and the oldest" in found["relay"]
 
 
@@ -147,8 +142,8 @@ def test_a_large_group_is_cut_into_rows_that_hold_every_event(rig):
     rig.commit_unsent(0, publish=lambda n, session: EventStore.publish_group(events, session=session))
     rows = rig.rows()
     assert rig.relay().relayed == rows > 1
-    assert sorted(record.wire for record in EventLog().records()) == sorted(e.to_json() for e in events)
-    assert totals().published == {"test.ping": len(events)}
+    assert sorted(run("log", "--json").stdout_bytes.splitlines()) == sorted(e.to_json() for e in events)
+    assert published() == {"test.ping": len(events)}
     assert rig.queued() == [n for n in range(5000) if n % 10 != 9]
 
 

@@ -5,8 +5,9 @@ import signal
 
 from msgspec.structs import replace
 
-from eventstore._redis.lease import LIFETIME_MS, Keeper, Lease
 from tests.support.faults import QUEUE, children, is_running, job
+from tests.support.internals import Keeper
+from tests.support.kit import LIFETIME_MS, Lease
 from tests.support.servers import leftover_keys
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import redis
 
-from eventstore._supervisor.local_server import claim_project, local_server
 from eventstore.errors import EventStoreError
+from tests.support.internals import claim_project, local_server
 from tests.support.waiting import wait_for
 
 REDIS = shutil.which("redis-server")

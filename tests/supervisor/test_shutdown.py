@@ -5,15 +5,9 @@ import signal
 import pytest
 
 from eventstore import CloudEvent, Subscriber
-from eventstore._execution.executor import Executor
-from eventstore._jobs.delivery import Delivery
-from eventstore._jobs.records import EVENTS, Header
-from eventstore._jobs.routing import Route
-from eventstore._jobs.spec import SubscriberSpec
-from eventstore._redis.lease import Lease
-from eventstore._telemetry.attempt import TelemetryStep
 from tests.support.apps import app
-from tests.support.faults import children, is_running, job
+from tests.support.faults import RunningGroup, children, is_running, job
+from tests.support.kit import Lease
 from tests.support.servers import leftover_keys
 from tests.support.storage import open_lease, take
 
@@ -63,14 +57,6 @@ def test_a_job_is_dead_after_three_shutdowns_and_a_group_keeps_only_unfinished_e
     assert [record.failure.type for record in dead.values()] == ["PermanentError"]
 
 
-def shares_after(worker, delivery, lines, on_error=None):
-    spec = SubscriberSpec(worker, Route("default", "default"), require_organization=False)
-    outcome = Executor(spec, [], on_error, telemetry=TelemetryStep(), transaction=[]).run(delivery)
-    return [
-        (type(s.outcome).__name__, [*map(lines.index, s.body.unpack().splitlines())]) for s in outcome.shares
-    ]
-
-
 def test_a_group_that_ends_just_as_it_is_cut_off_is_not_acked_as_done():
     class Counted(CloudEvent):
         event_category = "faults"
@@ -80,11 +66,11 @@ def test_a_group_that_ends_just_as_it_is_cut_off_is_not_acked_as_done():
     class CutOff(Subscriber):
         def handle_event(self, event):
             if event.data["n"] == 1:
-                delivery.checkpoint()
+                group.cut_off()
 
     lines = [Counted(data={"n": n}).to_json() for n in range(3)]
-    delivery = Delivery("id", Header("default", CutOff.worker_name, EVENTS), b"\n".join(lines))
-    assert shares_after(CutOff, delivery, lines) == [("Interrupt", [1, 2])]
+    group = RunningGroup(CutOff, lines)
+    assert group.run() == [("Interrupt", [1, 2])]
 
 
 @pytest.mark.parametrize(
@@ -108,9 +94,8 @@ def test_a_group_that_is_cut_off_while_an_event_fails_keeps_each_event_once(orde
                 raise ValueError
 
     lines = [Tried(data={"n": n}).to_json() for n in range(3)]
-    ticket = Header("default", Failing.worker_name, EVENTS, ordering_key=ordering_key)
-    delivery = Delivery("id", ticket, b"\n".join(lines))
-    assert shares_after(Failing, delivery, lines, lambda error, job: delivery.checkpoint()) == expected
+    group = RunningGroup(Failing, lines, ordering_key)
+    assert group.run(on_error=lambda error, job: group.cut_off()) == expected
 
 
 def test_ctrl_c_waits_for_jobs_and_a_second_one_does_not(rig):

@@ -1,7 +1,7 @@
 import py_compile
 from pathlib import Path
 
-from eventstore._supervisor.source_watch import SourceWatch
+from tests.support.internals import SourceWatch
 from tests.support.waiting import wait_for
 
 

@@ -5,13 +5,18 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from eventstore._jobs.records import CALL, Body, Header
+from eventstore._execution.executor import Executor
+from eventstore._jobs.delivery import Delivery
+from eventstore._jobs.records import CALL, EVENTS, Body, Header
+from eventstore._jobs.routing import Route
+from eventstore._jobs.spec import SubscriberSpec
 from eventstore._redis.connection import Connection
 from eventstore._redis.dead_set import DeadSet
 from eventstore._redis.in_memory import advance_clock
 from eventstore._redis.lease import LIFETIME_MS
 from eventstore._redis.overview import overview
 from eventstore._support import json
+from eventstore._telemetry.attempt import TelemetryStep
 from tests.support.kit import RawJob, store_jobs
 from tests.support.projects import Project
 
@@ -98,3 +103,23 @@ def rigged(folder, url):
         yield rig
     finally:
         rig.close()
+
+
+class RunningGroup:
+    """One job of events, in this thread, which a test can cut off at an exact moment as a shutdown would."""
+
+    def __init__(self, worker, lines, ordering_key=None):
+        header = Header(QUEUE, worker.worker_name, EVENTS, ordering_key=ordering_key)
+        self._spec = SubscriberSpec(worker, Route(QUEUE, "default"), require_organization=False)
+        self._delivery, self._lines = Delivery("id", header, b"\n".join(lines)), lines
+
+    def cut_off(self):
+        self._delivery.checkpoint()
+
+    def run(self, on_error=None):
+        """Each outcome that is not done, with the indexes of its events."""
+        executor = Executor(self._spec, [], on_error, telemetry=TelemetryStep(), transaction=[])
+        return [
+            (type(share.outcome).__name__, [*map(self._lines.index, share.body.unpack().splitlines())])
+            for share in executor.run(self._delivery).shares
+        ]

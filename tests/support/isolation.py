@@ -76,6 +76,11 @@ class Unconfigured:
         """Makes these classes known again; with none given, those of the test's own module."""
         make_known(*(classes or classes_of(self._module)))
 
+    def forget(self):
+        """As in a process with no application, and none of its event classes."""
+        App.current = settings.configured = None
+        known_events._by_name.clear()
+
 
 @contextmanager
 def unconfigured_process(folder):

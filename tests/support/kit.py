@@ -1,13 +1,33 @@
-"""Jobs put straight into storage, and outcomes given to them by hand."""
+"""Storage as a worker process meets it: jobs put straight in, taken out, and ended by hand."""
+
+# Tests take the types of storage from here too, so some imports are only passed on.
+# ruff: noqa: F401
 
 from dataclasses import dataclass
 from itertools import groupby
 
+from eventstore._app.app import current_app
 from eventstore._config.settings import Settings
+from eventstore._dramatiq.inline import run_inline
 from eventstore._jobs import outcomes
 from eventstore._jobs.plans import Entry, NewJob, planned
-from eventstore._jobs.records import Body, Failure, Header
+from eventstore._jobs.records import CALL, EVENTS, Body, Failure, Header
+from eventstore._redis.connection import Connection, RedisTrouble
+from eventstore._redis.dead_set import DeadSet
 from eventstore._redis.enqueue import enqueue
+from eventstore._redis.in_memory import advance_clock, in_memory_connection
+from eventstore._redis.lease import LIFETIME_MS, Lease, LeaseLost
+from eventstore._redis.limiters import set_limit, set_rate, set_state
+from eventstore._redis.overview import overview
+
+
+def connect(url, namespace="eventstore"):
+    return Connection.to_url(lambda: url, namespace)
+
+
+def app_link():
+    """The configured application's connection to its default shard."""
+    return current_app().connections["default"]
 
 
 @dataclass
@@ -51,6 +71,21 @@ def share(state, delay_ms=0, failure=None, body=None):
 
 def nack(lease, id, shares, **options):
     return lease.nack(id, outcomes.Split(tuple(shares)), **options)
+
+
+def run_jobs():
+    """Runs the configured application's jobs in this thread, until none is ready."""
+    app = current_app()
+    for link in app.connections.values():
+        lease = Lease(link, "test")
+        lease.open({})
+        while jobs := lease.fetch(sorted(app.broker.get_declared_queues()), 100).jobs:
+            for job in jobs:
+                if (outcome := run_inline(app.broker, app.engine, job).outcome) is not outcomes.DONE:
+                    lease.nack(job[0], outcome)
+                else:
+                    lease.fetch((), 0, done=[job[0]], timings=[(job[0], 1_500)])
+        lease.release("interrupted")
 
 
 def hurry_held_jobs(monkeypatch):

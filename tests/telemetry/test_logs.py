@@ -11,9 +11,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from eventstore._telemetry.log_formats import TextFormatter
-from eventstore._telemetry.log_handler import LineHandler
 from eventstore.contrib.logs import JsonFormatter
+from tests.support.internals import LineHandler, TextFormatter
 from tests.support.projects import BIN
 from tests.support.waiting import wait_for
 from tests.telemetry.apps import APP, lines

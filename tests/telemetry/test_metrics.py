@@ -4,23 +4,25 @@ import time
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
-from click.testing import CliRunner
 from prometheus_client import CollectorRegistry
 
 from eventstore import EventStore
-from eventstore._admin import metrics
-from eventstore._cli import main
-from eventstore._jobs.counts import Labels, Series
-from eventstore._jobs.records import CALL, Body, Header
-from eventstore._redis.connection import RedisTrouble
-from eventstore._redis.counts import read_counts
-from eventstore._redis.in_memory import advance_clock
-from eventstore._redis.samples import StoredSample, read_samples, store_sample, take_sample
-from eventstore._redis.tally import Tally
 from eventstore.contrib.prometheus import EventStoreCollector
+from tests.support.commands import invoke, run
 from tests.support.doc_pages import ROOT
 from tests.support.faults import Rig, link_to
-from tests.support.kit import RawJob
+from tests.support.internals import (
+    Labels,
+    Series,
+    StoredSample,
+    Tally,
+    metrics,
+    read_counts,
+    read_samples,
+    store_sample,
+    take_sample,
+)
+from tests.support.kit import CALL, Body, Header, RawJob, RedisTrouble, advance_clock
 from tests.support.servers import RedisServer
 from tests.telemetry.apps import APP, lines, samples, total
 
@@ -92,14 +94,14 @@ def test_the_first_job_of_a_process_is_timed_by_rediss_clock_even_if_that_is_slo
     project.write("""
         import time
         from eventstore import ApplicationWorker, EventStore
-        from eventstore._telemetry import tally
+        from tests.support.internals import tally_module
 
         class First(ApplicationWorker):
             def perform(self):
                 pass
 
-        add_counts = tally.add_counts
-        tally.add_counts = lambda *arguments: time.sleep(0.3) or add_counts(*arguments)
+        add_counts = tally_module.add_counts
+        tally_module.add_counts = lambda *arguments: time.sleep(0.3) or add_counts(*arguments)
         EventStore.configure([])
     """)
     project.python("First.perform_async()")
@@ -122,7 +124,7 @@ def test_targets_and_buckets_include_their_bounds_and_labels_stay_text(link):
         for bound in ("0.005", "10.0", "1800.0", "+Inf")
     }
     assert buckets == {"0.005": 1, "10.0": 2, "1800.0": 3, "+Inf": 4}
-    assert total(metrics.exposition().decode(), "eventstore_jobs_handled_total", **labels) == 4
+    assert total(run("metrics").stdout, "eventstore_jobs_handled_total", **labels) == 4
 
 
 @pytest.mark.parametrize("arrives", [True, False])
@@ -190,7 +192,7 @@ def test_shards_are_merged_and_one_that_is_down_resets_nothing(redis_server, unc
         assert (merged[0].handled, merged[-1].handled) == (70 + 80, 90 + 90)
         assert (merged[-1].ready["q"], merged[-1].lag_seconds["q"]) == (20, 0.001)
         far.kill()
-        result = CliRunner().invoke(main, ["metrics"])
+        result = invoke("metrics")
     assert result.exit_code == 1 and "cannot be reached" in result.stderr
     by_shard = {
         name: {each.labels["shard"]: each.value for each in samples(result.stdout) if each.name == name}
@@ -202,7 +204,7 @@ def test_shards_are_merged_and_one_that_is_down_resets_nothing(redis_server, unc
 def test_the_alerts_and_the_manual_name_the_metrics_that_exist(link, redis_server):
     ran(tally := Tally(link))
     tally.flush()
-    text = metrics.exposition().decode()
+    text = run("metrics").stdout
     declared = set(re.findall(r"^# TYPE (\w+)", text, re.MULTILINE))
     in_alerts = set(re.findall(r"eventstore_\w+", (ROOT / "docs/operate/alerts.yml").read_text()))
     assert len(in_alerts) > 10 and in_alerts <= declared | {each.name for each in samples(text)}
@@ -212,7 +214,7 @@ def test_the_alerts_and_the_manual_name_the_metrics_that_exist(link, redis_serve
 
 
 def test_a_missing_library_is_named(link, monkeypatch):
-    monkeypatch.delitem(sys.modules, "eventstore._admin.collector")
+    monkeypatch.delitem(sys.modules, EventStoreCollector.__module__)
     monkeypatch.setitem(sys.modules, "prometheus_client", None)
-    result = CliRunner().invoke(main, ["metrics"])
+    result = invoke("metrics")
     assert result.exit_code == 2 and "pip install prometheus-client" in result.stderr

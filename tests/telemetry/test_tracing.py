@@ -23,9 +23,9 @@ def test_one_trace_joins_publishers_and_handlers_across_processes(project):
     project.write(APP + TRACED)
     project.python(f"""
         import sqlalchemy, sqlalchemy.orm
-        from eventstore._admin.outbox import create_tables
-        create_tables()
+        from eventstore.contrib.sqlalchemy import metadata
         engine = sqlalchemy.create_engine("sqlite:///shop.db")
+        metadata.create_all(engine)
         own = {{"traceparent": "00-{FOREIGN_TRACE}-{FOREIGN_SPAN}-01"}}
         with tracer.start_as_current_span("request"):
             with sqlalchemy.orm.Session(engine) as session, session.begin():
@@ -106,7 +106,7 @@ def test_events_carry_the_context_only_once_a_provider_is_set(project):
             return Paid.from_json(jobs[max(jobs)].partition(b"\\n")[2]).extensions
 
         EventStore.publish(Paid(data={}))
-        assert stored() == {} and "eventstore._telemetry.spans" not in sys.modules
+        assert stored() == {} and not [name for name in sys.modules if name.endswith("telemetry.spans")]
 
         import traced
         state = trace.TraceState([("vendor", "x")])

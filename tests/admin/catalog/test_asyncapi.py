@@ -6,9 +6,8 @@ from jsonschema import Draft7Validator
 from pydantic import BaseModel, Field
 
 from eventstore import CloudEvent, EventStore, InvalidEvent
-from eventstore._admin.catalog.asyncapi import asyncapi_document
-from eventstore._admin.catalog.event_map import event_map
 from tests.admin.catalog.documents import accepts, check, official_schema
+from tests.support.commands import answer
 from tests.support.shared_data import DATA, needs_shared_data
 
 pytestmark = pytest.mark.usefixtures("unconfigured")
@@ -25,7 +24,7 @@ def event_class(schema, name="happened"):
 
 def document():
     EventStore.configure([])
-    return check(json.loads(json.dumps(asyncapi_document(event_map(), title="Test", version="1"))))
+    return check(answer("catalog"))
 
 
 class Cat(BaseModel):

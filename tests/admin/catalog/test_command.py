@@ -3,10 +3,9 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
-from eventstore._cli import main
 from tests.admin.catalog.documents import accepts, check
+from tests.support.commands import invoke
 from tests.support.doc_pages import ROOT, blocks, lay_out
 from tests.support.projects import Project
 
@@ -54,6 +53,6 @@ def test_the_page_shows_what_the_command_prints(tmp_path):
 
 @pytest.mark.parametrize("arguments", ["--json --format mermaid", "--context orders"])
 def test_options_that_do_not_go_together_are_misuse(arguments, unconfigured):
-    result = CliRunner().invoke(main, f"catalog {arguments}")
+    result = invoke("catalog", *arguments.split())
     assert result.exit_code == 2
     assert "--format mermaid" in result.stderr

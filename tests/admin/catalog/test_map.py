@@ -8,9 +8,21 @@ from eventstore import (
     EventStore,
     Subscriber,
 )
-from eventstore._admin.catalog.event_map import Edge, EventMap, MapEvent, MapWorker, event_map
-from eventstore._admin.catalog.event_names import naming_problem
-from eventstore._admin.catalog.mermaid import flowchart
+from tests.support.commands import run
+from tests.support.internals import Edge, EventMap, MapEvent, MapWorker, event_map, flowchart
+
+pytestmark = pytest.mark.usefixtures("unconfigured")
+
+
+def event_class(name):
+    body = {"event_category": "orders", "event_type": f"e{len(name)}", "data_schema": True}
+    return type(name, (CloudEvent,), body)
+
+
+def complaints_about(*names):
+    _known = [event_class(name) for name in names]
+    EventStore.configure([])
+    return [line for line in run("catalog").stderr.splitlines() if "has no subscriber" not in line]
 
 
 @pytest.mark.parametrize(
@@ -22,8 +34,7 @@ from eventstore._admin.catalog.mermaid import flowchart
     ],
 )
 def test_names_that_say_what_happened_pass(stem):
-    assert naming_problem(f"{stem}Event") is None
-    assert naming_problem(f"{stem}EventV2") is None
+    assert complaints_about(f"{stem}Event", f"{stem}EventV2") == []
 
 
 @pytest.mark.parametrize(
@@ -37,7 +48,8 @@ def test_names_that_say_what_happened_pass(stem):
     ],
 )
 def test_other_names_are_pointed_out(name, problem):
-    assert naming_problem(name) == problem
+    [complaint] = complaints_about(name)
+    assert complaint.startswith(f"{name} {problem}.")
 
 
 def test_the_map_has_plain_workers_once_and_does_not_count_a_retired_subscriber(unconfigured):

@@ -5,9 +5,7 @@ import os
 import textwrap
 from importlib import invalidate_caches
 
-from click.testing import CliRunner
-
-from eventstore._cli import main
+from tests.support.commands import invoke
 from tests.support.isolation import unconfigured_process
 
 HEAD = """
@@ -78,7 +76,7 @@ class Releases:
         invalidate_caches()
         with unconfigured_process(self.folder):
             os.environ.update({"EVENTSTORE_APP": "app"} | ({"EVENTSTORE_URL": self.url} if self.url else {}))
-            result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+            result = invoke(*arguments)
         assert exits is None or result.exit_code == exits, result.output
         return result
 

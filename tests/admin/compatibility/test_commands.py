@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from eventstore._jobs.attributes import _CHECKS
 from tests.admin.compatibility.releases import actor, app, event, obj, subscriber, worker
+from tests.support.internals import _CHECKS
 from tests.support.projects import Project
 from tests.support.servers import RedisServer
 

@@ -7,11 +7,8 @@ import textwrap
 
 import pytest
 
-from eventstore._admin.compatibility.manifest import EventEntry, Manifest
-from eventstore._admin.compatibility.schemas import misfits
-from eventstore._admin.compatibility.verdict import compare
-from eventstore._events.json_schema import compile_schema
 from tests.admin.compatibility.releases import obj
+from tests.support.internals import EventEntry, Manifest, compare, compile_schema, misfits
 from tests.support.shared_data import DATA, needs_shared_data
 
 INT, TEXT = {"type": "integer"}, {"type": "string"}

@@ -3,8 +3,7 @@
 import inspect
 from itertools import combinations, product
 
-from eventstore._admin.compatibility.description import _parameters
-from eventstore._admin.compatibility.signatures import mismatches
+from tests.support.internals import _parameters, mismatches
 
 SIGNATURES = """
     ; a; a=0; b; a, b; a, b=0; a=0, b=0; b, a; b=0, a=0; a, /; b, /; a=0, /; a, /, b; a, /, b=0; *, a; *, a=0;

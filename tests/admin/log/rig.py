@@ -4,10 +4,6 @@ import json
 from datetime import UTC, datetime
 
 from eventstore import BaseSubscriptions, CloudEvent, EventStore, Subscriber
-from eventstore._app.app import current_app
-from eventstore._dramatiq.inline import run_inline
-from eventstore._jobs.outcomes import DONE
-from eventstore._redis.lease import Lease
 from tests.support.waiting import wait_for
 
 
@@ -30,22 +26,6 @@ def configure(*subscriptions, **options):
                 self.store.subscribe(worker, to=to, **dict(*rest))
 
     return EventStore.configure([Subscriptions], **options)
-
-
-def run_jobs():
-    """Until none is ready."""
-    app = current_app()
-    broker = app.broker
-    for link in app.connections.values():
-        lease = Lease(link, "test")
-        lease.open({})
-        while jobs := lease.fetch(sorted(broker.get_declared_queues()), 100).jobs:
-            for job in jobs:
-                if (outcome := run_inline(broker, app.engine, job).outcome) is not DONE:
-                    lease.nack(job[0], outcome)
-                else:
-                    lease.fetch((), 0, done=[job[0]], timings=[(job[0], 1_500)])
-        lease.release("interrupted")
 
 
 def next_millisecond(server):

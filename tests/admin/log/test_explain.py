@@ -1,9 +1,9 @@
 import json
 
 from eventstore import EventStore, PermanentError
-from eventstore._redis.in_memory import advance_clock
-from tests.admin.log.rig import configure, event_class, explained, run_jobs, states, subscriber
+from tests.admin.log.rig import configure, event_class, explained, states, subscriber
 from tests.support.apps import app
+from tests.support.kit import advance_clock, run_jobs
 from tests.support.waiting import wait_for
 
 EVERY_STATE = """

@@ -5,12 +5,9 @@ import pytest
 from pydantic import BaseModel, Field
 
 from eventstore import CloudEvent, EventStore, InvalidSchema
-from eventstore._admin.jobs.dead_pages import dead_page
-from eventstore._app.app import App
-from eventstore._config import settings
-from eventstore._events.cloud_event import known_events
-from eventstore._support.hiding import masked
-from tests.admin.log.rig import configure, event_class, logged, run_jobs, subscriber
+from tests.admin.log.rig import configure, event_class, logged, subscriber
+from tests.support.internals import dead_page, masked
+from tests.support.kit import run_jobs
 
 DATA = {"card": {"number": 4111111111111111, "kind": "visa"}, "people": [{"email": "o'hara@example.com"}]}
 
@@ -34,7 +31,7 @@ def test_paths(paths, data, expected):
     assert masked(wire, "absent") == wire
 
 
-def test_no_command_or_log_shows_them_but_handlers_and_replays_get_them(cli, monkeypatch, caplog):
+def test_no_command_or_log_shows_them_but_handlers_and_replays_get_them(cli, unconfigured, caplog):
     Paid, seen = event_class("paid", hidden_fields=["card.number", "people.email"]), []
 
     def handle(self, event):
@@ -54,9 +51,7 @@ def test_no_command_or_log_shows_them_but_handlers_and_replays_get_them(cli, mon
     assert "eventstore replay" in cli("publish", "-", input=cli("log", "--json").stdout, exits=1).stderr
     assert "4111" not in repr(event).replace(event.id, "")
 
-    monkeypatch.setattr(App, "current", None)
-    monkeypatch.setattr(settings, "configured", None)
-    monkeypatch.setattr(known_events, "_by_name", {})
+    unconfigured.forget()
     assert logged(cli)[0]["data"]["card"] == {"number": "[hidden]", "kind": "visa"}
     assert len(json.loads(cli("dead", "list", "--json").stdout)) == 3
     for command in (["log"], ["explain", event.id], ["dead", "list"], ["dead", "show", "--all"]):
@@ -73,7 +68,7 @@ def test_a_field_that_is_hidden_later_is_hidden_in_what_was_logged_before(cli):
 
 
 @pytest.mark.parametrize("log_max_bytes", [0, 100_000])
-def test_a_field_that_is_hidden_later_hides_the_messages_of_earlier_errors(cli, monkeypatch, log_max_bytes):
+def test_a_field_that_is_hidden_later_hides_the_messages_of_earlier_errors(cli, unconfigured, log_max_bytes):
     def handle(self, event):
         raise ValueError(f"refused {event.data['token']}")
 
@@ -83,9 +78,7 @@ def test_a_field_that_is_hidden_later_hides_the_messages_of_earlier_errors(cli, 
     run_jobs()
     assert "refused s3cret" in cli("dead", "list").stdout
 
-    monkeypatch.setattr(App, "current", None)
-    monkeypatch.setattr(settings, "configured", None)
-    monkeypatch.setattr(known_events, "_by_name", {})
+    unconfigured.forget()
     configure((worker, event_class(hidden_fields=["token"])))
     for command in (["dead", "list"], ["dead", "show", "--all"], ["explain", event.id, "--search-jobs"]):
         output = cli(*command, "--json").stdout

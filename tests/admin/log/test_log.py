@@ -4,22 +4,19 @@ import os
 import pytest
 
 from eventstore import ConfigurationError, EventStore, PublishError, context
-from eventstore._admin.log import EventLog
-from eventstore._admin.metrics import totals
-from eventstore._redis.in_memory import advance_clock
-from eventstore._redis.lease import Keeper
-from eventstore._redis.log import Log
 from tests.admin.log.rig import (
     configure,
     event_class,
     logged,
     next_millisecond,
     numbers,
-    run_jobs,
     states,
     subscriber,
 )
 from tests.support.apps import app
+from tests.support.commands import published
+from tests.support.internals import EventLog, Keeper, Log
+from tests.support.kit import advance_clock, run_jobs
 from tests.support.servers import RedisServer
 
 
@@ -79,7 +76,7 @@ def test_each_event_is_shown_and_counted_once_however_it_is_cut_and_sharded(cli)
         EventStore.publish_group(events[:10])
         EventStore.publish(events[1])
         assert sorted(numbers(cli)) == sorted([*range(10), 1])
-        assert totals().published == {"test.ping": 11}
+        assert published() == {"test.ping": 11}
         assert far.client.xlen("eventstore:log") == 2
         run_jobs()
         assert sorted(states(cli, events[7])) == [("odd", "done"), ("threes", "skipped")]
@@ -230,5 +227,5 @@ def test_turned_off(cli, redis_server):
     EventStore.publish(event := Ping(data={}))
     run_jobs()
     assert log_keys(redis_server) == []
-    assert totals().published == {"test.ping": 1}
+    assert published() == {"test.ping": 1}
     assert "turned off" in cli("explain", event.id, exits=1).stderr

@@ -4,20 +4,18 @@ import pytest
 from sqlalchemy import create_engine
 
 from eventstore import EventStore, PublishError
-from eventstore._admin.log import Filter
-from eventstore._admin.log.replay import Replay
-from eventstore._admin.metrics import totals
-from eventstore._app.app import current_app
 from eventstore.contrib.sqlalchemy import metadata
 from tests.admin.log.rig import (
     configure,
     event_class,
     next_millisecond,
     numbers,
-    run_jobs,
     states,
     subscriber,
 )
+from tests.support.commands import published
+from tests.support.internals import Filter, Replay, current_app
+from tests.support.kit import run_jobs
 
 
 def recorder(name, seen, **attributes):
@@ -51,7 +49,7 @@ def test_only_that_subscriber_gets_them_through_its_condition_after_a_confirmati
     assert seen == [("odd", 1), ("odd", 3)]
     assert states(cli, events[1])[-1] == ("odd", "done")
     assert sorted(numbers(cli)) == [0, 1, 2, 3, 4, 7]
-    assert totals().published == {"test.ping": 5, "test.pong": 1}
+    assert published() == {"test.ping": 5, "test.pong": 1}
     assert "It takes test.ping" in cli("replay", "--to", "other", "--type", "test.pong", exits=2).stderr
     assert 'Did you mean "other"' in cli("replay", "--to", "othre", exits=2).stderr
 

@@ -2,9 +2,8 @@
 
 import json
 
-from eventstore._jobs.records import CALL, EVENTS, Body, Header
-from eventstore._redis.backlog import read_jobs
-from tests.support.kit import RawJob, store_jobs
+from tests.support.internals import read_jobs
+from tests.support.kit import CALL, EVENTS, Body, Header, RawJob, store_jobs
 
 
 def call(worker, *args, queue="default", ticket=None, **options):

@@ -7,17 +7,21 @@ import time
 import pytest
 
 from eventstore import ApplicationWorker, ConfigurationError, EventStore
-from eventstore._admin.backlog import backlog
-from eventstore._admin.maintenance import migration, removal
-from eventstore._jobs.records import Failure
-from eventstore._redis import limiters as gates
-from eventstore._redis.connection import Connection, RedisTrouble
-from eventstore._redis.dead_set import DeadSet
-from eventstore._redis.in_memory import advance_clock, in_memory_connection
-from eventstore._redis.lease import Lease
 from eventstore.migrations import migrate_queue, remove_jobs
 from tests.admin.upgrades.stored import call, states, store, stored
-from tests.support.kit import nack, share
+from tests.support.internals import backlog, maintenance, migration, removal
+from tests.support.kit import (
+    Connection,
+    DeadSet,
+    Failure,
+    Lease,
+    RedisTrouble,
+    advance_clock,
+    connect,
+    in_memory_connection,
+    nack,
+    share,
+)
 from tests.support.servers import RedisServer, leftover_keys
 from tests.support.stored import listen
 from tests.support.waiting import wait_for
@@ -40,7 +44,7 @@ def far_server(_second_redis):
 
 @pytest.fixture
 def far(far_server):
-    link = Connection.to_url(lambda: far_server.url, "eventstore")
+    link = connect(far_server.url)
     yield link
     link.close()
 
@@ -115,7 +119,7 @@ def test_a_job_that_finishes_during_the_scan_is_not_taken_for_damaged(cli, link)
 
 def test_remove_takes_jobs_from_every_place_and_leaves_no_trace(cli, link, redis_server):
     running = scatter(link)
-    gates.set_limit(link, "shop.Gone", 5)
+    cli("limit", "shop.Gone", 5, "--force")
     link.run("cron_marks", "shop.Gone", "@daily")
     command = ("jobs", "remove", "shop.Gone", "shop.GoneBefore")
     removed = {"held": 1, "ready": 3, "scheduled": 2, "waiting": 5}
@@ -310,7 +314,7 @@ def test_a_move_between_shards_beside_live_workers_runs_each_job_once_and_each_k
 
 def test_the_chores_run_on_fakeredis_too(unconfigured, monkeypatch):
     links = {"default": in_memory_connection(), "far": in_memory_connection()}
-    monkeypatch.setattr("eventstore._admin.maintenance.servers", lambda: links)
+    monkeypatch.setattr(maintenance, "servers", lambda: links)
     finish(*scatter(links["default"]))
     assert migrate_queue("old", "middle").total == 12
     assert migrate_queue("middle", "new", to_shard="far").total == 12

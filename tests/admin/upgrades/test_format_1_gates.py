@@ -3,10 +3,9 @@
 import json
 from pathlib import Path
 
-from eventstore._redis.in_memory import advance_clock
-from eventstore._redis.overview import overview
 from tests.admin.upgrades.stored import states
 from tests.support.apps import app
+from tests.support.kit import advance_clock, overview
 from tests.support.servers import leftover_keys
 
 WRITTEN_AT_MS = 1798220164979

@@ -8,12 +8,8 @@ from datetime import timedelta
 import pytest
 
 from eventstore import ApplicationWorker, CloudEvent, CronjobWorker, EventStore, Subscriber
-from eventstore._jobs.records import Failure
-from eventstore._redis import limiters as gates
-from eventstore._redis.in_memory import advance_clock, in_memory_connection
-from eventstore._redis.lease import Lease
 from tests.admin.upgrades.stored import call, envelope, events, states, store, stored
-from tests.support.kit import nack, share
+from tests.support.kit import Failure, Lease, advance_clock, in_memory_connection, nack, set_state, share
 from tests.support.stored import listen
 from tests.support.waiting import wait_for
 
@@ -223,7 +219,7 @@ def test_a_renamed_worker_shares_limits_and_switches_with_its_old_name(cli, link
     work()
     wait_for(lambda: link.command("LLEN", link.key("parked:default/Export")) == 2)
 
-    gates.set_state(link, "Dump", "defer")
+    set_state(link, "Dump", "defer")
     old.fetch([], 0, done=[running_on_old])
     Export.perform_async(3)
     wait_for(lambda: link.command("LLEN", link.key("parked:default/Export")) == 3)

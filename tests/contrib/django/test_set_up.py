@@ -38,7 +38,7 @@ def test_discovery_and_dotted_paths_with_no_connection(site, redis_server):
     printed = site.python(
         """
         from django.test import modify_settings
-        from eventstore._app.app import current_app
+        from tests.support.internals import current_app
         with modify_settings(INSTALLED_APPS={"remove": "plus"}):
             store = current_app()
         print(len(store.subscriptions), store.settings.namespace, connection.connection)
@@ -63,7 +63,7 @@ def test_mistakes_in_the_setting(site):
     printed = site.python(
         f"""
         from django.test import override_settings
-        from eventstore.contrib.django._setting import read_setting
+        from tests.support.internals import read_setting
         for setting, _ in {mistakes!r}:
             try:
                 with override_settings(EVENTSTORE=setting):

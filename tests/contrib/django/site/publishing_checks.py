@@ -15,9 +15,8 @@ from shop.models import Entry, names
 from shop.workers import Job
 
 from eventstore import ConfigurationError, EventStore, PublishError
-from eventstore._admin import outbox
-from eventstore._app.app import current_app
 from eventstore.contrib.django.models import OutboxRow
+from tests.support.internals import current_app, outbox
 
 pytestmark = pytest.mark.django_db(transaction=True, databases=["default", "other", "third"])
 

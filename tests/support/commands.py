@@ -1,0 +1,34 @@
+"""The `eventstore` command, run in this process, which costs far less than starting another."""
+
+import json
+from collections import Counter
+
+from click.testing import CliRunner
+
+from eventstore._cli import main
+
+
+def invoke(*arguments, input=None):
+    return CliRunner().invoke(main, list(map(str, arguments)), input=input, catch_exceptions=False)
+
+
+def run(*arguments, exits=0, input=None):
+    result = invoke(*arguments, input=input)
+    assert result.exit_code == exits, result.output
+    return result
+
+
+def answer(*arguments, exits=0):
+    return json.loads(run(*arguments, "--json", exits=exits).stdout)
+
+
+def published():
+    """By type, how many events the metrics have counted."""
+    from prometheus_client.parser import text_string_to_metric_families
+
+    counts = Counter()
+    for family in text_string_to_metric_families(run("metrics").stdout):
+        for sample in family.samples:
+            if sample.name == "eventstore_events_published_total":
+                counts[sample.labels["type"]] += sample.value
+    return counts
