@@ -9,9 +9,9 @@ from tests.test_public_surface import exported_names, public_modules
 
 # Each of these has a test of its own, which gives it the set-up that it needs.
 RUN_ELSEWHERE = {
-    "docs/integrations/catalog.md",  # tests/catalog
-    "docs/integrations/django.md",  # tests/django_app
-    "docs/integrations/http.md",  # tests/http
+    "docs/integrations/catalog.md",  # tests/admin/catalog
+    "docs/integrations/django.md",  # tests/contrib/django
+    "docs/integrations/http.md",  # tests/contrib/asgi
     "docs/start/tutorial.md",  # tests/test_tutorial.py
 }
 WITH_EXAMPLES = {
