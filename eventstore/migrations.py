@@ -1,6 +1,6 @@
-"""The upgrade chores as functions, for a Django or Alembic migration. Both are safe to repeat."""
+"""`jobs remove` and `queues migrate`, for a Django or Alembic migration. Both are safe to repeat."""
 
-from eventstore._admin import maintenance as _chores
+from eventstore._admin import maintenance as _maintenance
 from eventstore._admin.maintenance import ChoreResult
 
 __all__ = ["ChoreResult", "migrate_queue", "remove_jobs"]
@@ -8,7 +8,7 @@ __all__ = ["ChoreResult", "migrate_queue", "remove_jobs"]
 
 def remove_jobs(*workers: str, dry_run: bool = False) -> ChoreResult:
     """Removes the workers' jobs, cron marks and switches. Running and dead jobs are left."""
-    return _run(_chores.removal(workers), dry_run=dry_run)
+    return _run(_maintenance.removal(workers), dry_run=dry_run)
 
 
 def migrate_queue(
@@ -22,10 +22,10 @@ def migrate_queue(
     """Moves a queue's jobs to another, each on the shard that its worker is now routed to."""
     if isinstance(workers, str):
         raise TypeError(f"workers must be a list of names, as in workers=[{workers!r}].")
-    return _run(_chores.migration(old, new, workers, to_shard), dry_run=dry_run)
+    return _run(_maintenance.migration(old, new, workers, to_shard), dry_run=dry_run)
 
 
-def _run(chore: _chores.Maintenance, *, dry_run: bool) -> ChoreResult:
+def _run(chore: _maintenance.Maintenance, *, dry_run: bool) -> ChoreResult:
     if dry_run:
         return chore.forecast()
     for _ in chore.steps():

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from eventstore._admin.outbox import outbox_hazards, tables
-from eventstore._admin.servers import from_each_server, servers
+from eventstore._admin.outbox import outbox_hazards
+from eventstore._admin.servers import app_if_any, from_each_server, servers
 from eventstore._admin.unserved import unserved_hazards
 from eventstore._redis.connection import Connection
 from eventstore._redis.held import held_counts
@@ -24,9 +24,10 @@ class Finding(msgspec.Struct):
 def findings() -> list[Finding]:
     answers, unreachable = from_each_server(_examine)
     found = [finding for findings in answers for finding in findings]
+    tables = app.backend.tables() if (app := app_if_any()) else ()
     found += [
         Finding(hazard.name, table.label, hazard.message)
-        for table in tables()
+        for table in tables
         for hazard in outbox_hazards(table)
     ]
     return found + [Finding("shard", servers()[shard].label, why) for shard, why in unreachable.items()]
@@ -54,12 +55,12 @@ def _holds(connection: Connection) -> Iterator[Hazard]:
 
 
 def _switched_off(connection: Connection) -> Iterator[Hazard]:
-    for worker, gate in limiter_states(connection).items():
-        if gate.state:
-            fate = "discarded" if gate.state == "drop" else "deferred"
+    for worker, limiter in limiter_states(connection).items():
+        if limiter.state:
+            verb = "discarded" if limiter.state == "drop" else "deferred"
             yield Hazard(
                 "switch",
-                f"The jobs of {worker} are being {fate}. To end that, run `eventstore resume {worker}`.",
+                f"The jobs of {worker} are being {verb}. To end that, run `eventstore resume {worker}`.",
             )
 
 

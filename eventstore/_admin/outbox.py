@@ -1,9 +1,8 @@
 """The application's outbox: its relay, its tables, and what is stuck in them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from eventstore._app.app import current_app
-from eventstore._config.settings import NoApp
 from eventstore._redis.safety import Hazard
 from eventstore._sql.backend import NAME_A_DATABASE, Backlog, DatabaseTrouble, MissingTable, Table
 from eventstore._sql.relay import Relay
@@ -19,13 +18,6 @@ def relay() -> Relay:
     if not (tables := app.backend.tables()):
         raise ConfigurationError(f"There is no database to relay from. {NAME_A_DATABASE}")
     return Relay(app.client, tables, app.workers)
-
-
-def tables() -> Sequence[Table]:
-    try:
-        return current_app().backend.tables()
-    except NoApp:
-        return ()
 
 
 def create_tables() -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from eventstore._app.app import current_app
+from eventstore._app.app import App, current_app
 from eventstore._config.settings import NoApp, Settings
 from eventstore._redis.connection import Connection, RedisTrouble
 from eventstore._redis.engine import shard_connections
@@ -12,11 +12,17 @@ from eventstore.errors import ConfigurationError
 T = TypeVar("T")
 
 
+def app_if_any() -> App | None:
+    """Imports it, if nothing has yet."""
+    try:
+        return current_app()
+    except NoApp:
+        return None
+
+
 def servers() -> dict[str, Connection]:
     """The application's, by name. With no application, the one at the URL, in the default namespace."""
-    try:
-        app = current_app()
-    except NoApp:
+    if not (app := app_if_any()):
         return shard_connections(Settings())
     if not app.connections:
         raise ConfigurationError(
@@ -39,24 +45,19 @@ def from_each_server(call: Callable[[Connection], T]) -> tuple[list[T], dict[str
     return answers, troubles
 
 
+def require_urls() -> None:
+    """For what keeps serving: a wrong app or URL fails at the start. A Redis that is down does not."""
+    for connection in servers().values():
+        _ = connection.label
+
+
 def has_app() -> bool:
-    """Imports it, if nothing has yet."""
-    try:
-        current_app()
-    except NoApp:
-        return False
-    return True
+    return app_if_any() is not None
 
 
 def declared_queues() -> set[str]:
-    try:
-        return current_app().broker.get_declared_queues()
-    except NoApp:
-        return set()
+    return app.broker.get_declared_queues() if (app := app_if_any()) else set()
 
 
 def app_settings() -> Settings:
-    try:
-        return current_app().settings
-    except NoApp:
-        return Settings()
+    return app.settings if (app := app_if_any()) else Settings()

@@ -1,38 +1,24 @@
-"""Options and questions that commands share."""
+"""What commands share: options, questions, and how they start and stop."""
 
-import os
+import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from functools import reduce
 from typing import Any, TypeVar
 
 import click
 
-from eventstore._config.settings import URL_OVERRIDE
+from eventstore._app.app import App, current_app
 from eventstore._support.text import printable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def _into_environment(variable: str) -> Callable[[click.Context, click.Parameter, str | None], None]:
-    # The environment carries them to the processes that a command starts.
-    def store(ctx: click.Context, parameter: click.Parameter, value: str | None) -> None:
-        if value is not None:
-            os.environ[variable] = value
-
-    return store
-
-
-def app_and_url_options(command: F) -> F:
-    """Accepted before or after a command's name."""
-    for name, metavar, variable, text in (
-        ("--url", "URL", URL_OVERRIDE, "The Redis to use, in place of the application's."),
-        ("--app", "MODULE", "EVENTSTORE_APP", "The module that calls EventStore.configure."),
-    ):
-        option = click.option(
-            name, metavar=metavar, help=text, expose_value=False, callback=_into_environment(variable)
-        )
-        command = option(command)
-    return command
+def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    """One decorator for several options, which keep their order."""
+    return lambda command: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
 
 
 def not_blank(ctx: click.Context, parameter: click.Parameter, value: str | tuple[str, ...] | None) -> object:
@@ -53,3 +39,25 @@ def confirm(question: str, *, otherwise: str) -> None:
     if not agreed:
         click.echo(f"{otherwise}.", err=True)
         sys.exit(1)
+
+
+def quietly_loaded_app() -> App:
+    """What the application prints while it is imported must not end up in the JSON."""
+    with redirect_stdout(sys.stderr):
+        return current_app()
+
+
+@contextmanager
+def set_by_signals(stop: threading.Event, *, second_kills: bool = False) -> Iterator[threading.Event]:
+    def set_stop(number: int, frame: object) -> None:
+        if second_kills:
+            signal.signal(number, signal.SIG_DFL)
+        # On a thread, since this one may have been interrupted while it held the event's lock.
+        threading.Thread(target=stop.set).start()
+
+    earlier = {number: signal.signal(number, set_stop) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        yield stop
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

@@ -5,8 +5,7 @@ import time
 
 import click
 
-from eventstore._admin.servers import servers
-from eventstore._cli.common import app_and_url_options
+from eventstore._admin.servers import require_urls
 from eventstore._cli.output import say
 from eventstore._supervisor.logs import set_up_logging
 from eventstore._supervisor.stop_request import StopRequest
@@ -21,7 +20,6 @@ from eventstore._supervisor.stop_request import StopRequest
     "--allow-host", "allowed_hosts", multiple=True, metavar="NAME", help="A name that it is reached by."
 )
 @click.option("--read-only", is_flag=True, help="Refuse to defer, resume, retry or delete.")
-@app_and_url_options
 def command(host: str, port: int, allowed_hosts: tuple[str, ...], read_only: bool) -> None:
     """Serve the web dashboard.
 
@@ -33,8 +31,7 @@ def command(host: str, port: int, allowed_hosts: tuple[str, ...], read_only: boo
 
     password = os.environ.get("EVENTSTORE_DASHBOARD_PASSWORD")
     app = create_app(password=password, allowed_hosts=allowed_hosts, read_only=read_only)
-    for connection in servers().values():
-        _ = connection.label  # A wrong app or URL fails now. A Redis that is down is for the pages to show.
+    require_urls()
     set_up_logging()
     stop = StopRequest()
     with serving(app, host, port, authenticated=password is not None) as address:

@@ -9,14 +9,18 @@ from typing import Any, Literal
 import click
 
 from eventstore._admin.jobs.dead import DeadJob, DeadJobDetail, DeadJobs, Selection
-from eventstore._cli.common import F, app_and_url_options, confirm, not_blank
+from eventstore._cli.common import (
+    confirm,
+    not_blank,
+    together,
+)
 from eventstore._cli.durations import Milliseconds
 from eventstore._cli.output import (
+    answer,
     json_option,
     one_line,
     pretty_json,
     say,
-    say_json,
     say_json_array,
     say_table,
     with_progress,
@@ -28,33 +32,20 @@ _NONE = "No dead jobs match."
 _ERROR_WIDTH = 120
 
 
-def _selecting(command: F) -> F:
-    options = (
-        click.argument("ids", nargs=-1, metavar="[JOB_ID]...", callback=not_blank),
-        click.option(
-            "--worker",
-            "workers",
-            multiple=True,
-            metavar="NAME",
-            callback=not_blank,
-            help="Full or class name.",
-        ),
-        click.option(
-            "--error", metavar="TEXT", callback=not_blank, help="Text in the error's class or message."
-        ),
-        click.option("--older-than", "older_than_ms", type=Milliseconds(), help="Dead for longer, as in 7d."),
-        click.option("--newer-than", "newer_than_ms", type=Milliseconds(), help="Dead for less, as in 90s."),
-        click.option("--all", "everything", is_flag=True, help="Every dead job."),
-        json_option,
-        app_and_url_options,
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
+_selecting = together(
+    click.argument("ids", nargs=-1, metavar="[JOB_ID]...", callback=not_blank),
+    click.option(
+        "--worker", "workers", multiple=True, metavar="NAME", callback=not_blank, help="Full or class name."
+    ),
+    click.option("--error", metavar="TEXT", callback=not_blank, help="Text in the error's class or message."),
+    click.option("--older-than", "older_than_ms", type=Milliseconds(), help="Dead for longer, as in 7d."),
+    click.option("--newer-than", "newer_than_ms", type=Milliseconds(), help="Dead for less, as in 90s."),
+    click.option("--all", "everything", is_flag=True, help="Every dead job."),
+    json_option,
+)
 
 
 @click.group("dead")
-@app_and_url_options
 def command() -> None:
     """List, show, retry or delete jobs that gave up."""
 
@@ -132,10 +123,7 @@ def _act(action: Literal["retry", "delete"], past: str, jobs: DeadJobs, total: i
             done += step
     except EventStoreError as error:
         raise EventStoreError(f"{error} At least {done:,} of {total:,} were {past}. Run it again.") from None
-    if as_json:
-        say_json({past: done})
-    else:
-        say(f"{past.capitalize()} {counted(done, 'job')}.")
+    answer(as_json, {past: done}, f"{past.capitalize()} {counted(done, 'job')}.")
 
 
 def _row(job: DeadJob) -> tuple[object, ...]:

@@ -17,13 +17,12 @@ from typing import Any
 
 import click
 
+from eventstore._admin.status import status
 from eventstore._cli import demo_ledger
 from eventstore._cli.demo_ledger import Entry, read_ledger
 from eventstore._cli.starter import copy_reference_app
 from eventstore._config import project
 from eventstore._config.settings import URL_OVERRIDE
-from eventstore._redis.connection import Connection
-from eventstore._redis.overview import overview
 from eventstore._supervisor.local_server import NOTHING_IS_KEPT, local_server
 from eventstore._supervisor.stop_request import StopRequest
 from eventstore._supervisor.tethered import Tethered, start_worker
@@ -72,7 +71,7 @@ def _run(dashboard: bool) -> None:
         )
         _say(f"A small code-hosting service, with `eventstore worker` as process {worker.pid}.")
         _say(f"Jobs go through a private {server.program}." if server.program else NOTHING_IS_KEPT)
-        tour = _Tour(Connection.to_url(lambda: server.url, "eventstore"), worker, stop)
+        tour = _Tour(worker, stop)
         if dashboard:
             tour.run_live()
         else:
@@ -95,15 +94,14 @@ def _copy_starter(destination: Path) -> None:
 
 
 class _Tour:
-    def __init__(self, connection: Connection, worker: Tethered, stop: StopRequest) -> None:
-        self._connection = connection
+    def __init__(self, worker: Tethered, stop: StopRequest) -> None:
         self._worker = worker
         self._stop = stop
 
     def run(self) -> None:
         project.import_app("subscriptions")
         steps = importlib.import_module("codehost.walkthrough").steps()
-        self._wait_for(lambda: bool(overview(self._connection).processes), "start")
+        self._wait_for(lambda: bool(status().processes), "start")
         for number, step in enumerate(steps, 1):
             click.echo()
             _say(f"{number}. {step.title}", bold=True)
@@ -120,7 +118,7 @@ class _Tour:
 
         project.import_app("subscriptions")
         requests = importlib.import_module("codehost.traffic").requests()
-        self._wait_for(lambda: bool(overview(self._connection).processes), "start")
+        self._wait_for(lambda: bool(status().processes), "start")
         with serving(create_app(), "127.0.0.1", 0, authenticated=False) as address:
             _say("Made-up users run pipelines. One project's webhook is flaky, and another's is down.")
             click.secho(f"\nThe dashboard is at {address}\n", bold=True)
@@ -153,9 +151,8 @@ class _Tour:
         return problems
 
     def _is_idle(self) -> bool:
-        counts = overview(self._connection)
-        queued = any(queue.ready for queue in counts.queues)
-        return not (queued or counts.scheduled or any(process.running for process in counts.processes))
+        now = status()
+        return not (now.ready or now.scheduled or now.running)
 
     def _wait_for(self, condition: Callable[[], bool], verb: str) -> None:
         deadline = time.monotonic() + _PATIENCE_SECONDS

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import click
 
-from eventstore._cli.common import app_and_url_options
+from eventstore._cli.output import warn
 from eventstore._config import project
 from eventstore._config.settings import NoServer
 from eventstore._supervisor.local_server import NOTHING_IS_KEPT, LocalServer, claim_project, local_server
@@ -24,7 +24,6 @@ _HAS_SERVER, _NEEDS_SERVER = 10, 11
 
 
 @click.command("dev")
-@app_and_url_options
 def command() -> None:
     """Run a local Redis, and a worker that restarts when the code changes."""
     if project.app_name() is None:
@@ -37,7 +36,7 @@ def command() -> None:
         if _needs_server(watch, stop):
             server = stack.enter_context(local_server(url_file))
             durable = f"Running {server.program}. Its data is in {url_file.parent}."
-            _say(durable if server.program else NOTHING_IS_KEPT)
+            warn(durable if server.program else NOTHING_IS_KEPT)
         _keep_worker_fresh(watch, stop, server)
 
 
@@ -49,7 +48,7 @@ def _needs_server(watch: SourceWatch, stop: StopRequest) -> bool:
                 changed |= bool(watch.changes())
         if verdict in (_HAS_SERVER, _NEEDS_SERVER, None):
             return verdict == _NEEDS_SERVER
-        _say(f"The app cannot be loaded. {_WAITING}")
+        warn(f"The app cannot be loaded. {_WAITING}")
         while not (changed or stop.is_set()):
             changed = bool(watch.changes())
     return False
@@ -66,9 +65,9 @@ def _keep_worker_fresh(watch: SourceWatch, stop: StopRequest, server: LocalServe
                     server.require_running()
                 if running and worker.exit_code() is not None:
                     running = False
-                    _say(f"The worker has stopped. {_WAITING}")
+                    warn(f"The worker has stopped. {_WAITING}")
             others = f" and {len(changed) - 1} more" if len(changed) > 1 else ""
-            _say(f"{changed[0]}{others} changed. Restarting the worker.")
+            warn(f"{changed[0]}{others} changed. Restarting the worker.")
 
 
 def inspect_app() -> None:
@@ -81,9 +80,5 @@ def inspect_app() -> None:
         sys.exit(_NEEDS_SERVER)
     except ConfigurationError as error:
         sys.exit(printable(f"ConfigurationError: {error}"))
-    _say(f"Using {label}, as configured. No local server is started.")
+    warn(f"Using {label}, as configured. No local server is started.")
     sys.exit(_HAS_SERVER)
-
-
-def _say(message: str) -> None:
-    click.echo(printable(message), err=True)

@@ -4,8 +4,10 @@ import click
 
 from eventstore._admin.explain import Delivery, Explanation, Relative, explain
 from eventstore._admin.showing import stamp
-from eventstore._cli.common import app_and_url_options, not_blank
-from eventstore._cli.output import json_option, one_line, pretty_json, say, say_json
+from eventstore._cli.common import (
+    not_blank,
+)
+from eventstore._cli.output import answer, json_option, one_line, pretty_json
 from eventstore._redis.connection import RedisTrouble
 
 
@@ -15,14 +17,10 @@ from eventstore._redis.connection import RedisTrouble
     "--search-jobs", is_flag=True, help="If the log no longer has the event, read every job in Redis for it."
 )
 @json_option
-@app_and_url_options
 def command(event_id: str, search_jobs: bool, as_json: bool) -> None:
     """Show an event, its cause and effects, and each subscriber's fate."""
     found = explain(event_id, search_jobs=search_jobs)
-    if as_json:
-        say_json(found)
-    else:
-        say("\n".join(_lines(found)))
+    answer(as_json, found, "\n".join(_lines(found)))
     if found.unreachable:
         raise RedisTrouble(f"{' '.join(found.unreachable.values())} That shard's subscribers are left out.")
 

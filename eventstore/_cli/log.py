@@ -11,32 +11,26 @@ from eventstore._admin.log import EventLog, Filter, Record
 from eventstore._admin.log.event_types import UnknownType, types_named
 from eventstore._admin.servers import has_app
 from eventstore._admin.showing import stamp
-from eventstore._cli.common import F, app_and_url_options, not_blank
+from eventstore._cli.common import (
+    not_blank,
+    together,
+)
 from eventstore._cli.durations import Moment
-from eventstore._cli.output import json_option, one_line, say, say_json_line
+from eventstore._cli.output import json_option, one_line, say, say_json_line, warn
 from eventstore._redis.connection import RedisTrouble
 
 _BEFORE_FOLLOWING = 10
+_WHEN = "A time, as in 2026-01-31T09:00Z, or how long ago, as in 2h."
 
-
-def filter_options(command: F) -> F:
-    when = "A time, as in 2026-01-31T09:00Z, or how long ago, as in 2h."
-    options = (
-        click.option(
-            "--type", "types", multiple=True, metavar="TYPE", callback=not_blank, help="Or a class name."
-        ),
-        click.option("--subject", metavar="TEXT", callback=not_blank, help="The whole subject."),
-        click.option("--correlation-id", metavar="ID", callback=not_blank, help="One chain of events."),
-        click.option("--since", "since_ms", type=Moment(), help=when),
-        click.option("--until", "until_ms", type=Moment(), help="Likewise."),
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
-
-
-def warn(text: str) -> None:
-    say(text, err=True)
+filter_options = together(
+    click.option(
+        "--type", "types", multiple=True, metavar="TYPE", callback=not_blank, help="Or a class name."
+    ),
+    click.option("--subject", metavar="TEXT", callback=not_blank, help="The whole subject."),
+    click.option("--correlation-id", metavar="ID", callback=not_blank, help="One chain of events."),
+    click.option("--since", "since_ms", type=Moment(), help=_WHEN),
+    click.option("--until", "until_ms", type=Moment(), help="Likewise."),
+)
 
 
 def refuse_backwards(log: EventLog) -> None:
@@ -49,7 +43,6 @@ def refuse_backwards(log: EventLog) -> None:
 @click.option("--limit", "-n", type=click.IntRange(0, sys.maxsize), metavar="N", help="Only the newest N.")
 @click.option("--follow", "-f", is_flag=True, help="Go on printing events as they come.")
 @json_option
-@app_and_url_options
 def command(
     types: tuple[str, ...], limit: int | None, follow: bool, as_json: bool, **conditions: Any
 ) -> None:

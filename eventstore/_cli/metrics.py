@@ -8,8 +8,8 @@ from http.server import ThreadingHTTPServer
 
 import click
 
-from eventstore._admin.servers import servers
-from eventstore._cli.common import app_and_url_options
+from eventstore._admin.servers import require_urls
+from eventstore._cli.output import warn
 from eventstore._supervisor.logs import set_up_logging
 from eventstore._support.text import printable
 from eventstore.errors import ConfigurationError
@@ -20,7 +20,6 @@ logger = logging.getLogger("eventstore.metrics")
 @click.command("metrics")
 @click.option("--port", type=click.IntRange(0, 65535), metavar="PORT", help="Keep serving them over HTTP.")
 @click.option("--host", metavar="ADDRESS", help="Where to listen.  [default: 127.0.0.1]")
-@app_and_url_options
 @click.pass_context
 def command(ctx: click.Context, port: int | None, host: str | None) -> None:
     """Print the whole application's Prometheus metrics, or serve them."""
@@ -29,12 +28,11 @@ def command(ctx: click.Context, port: int | None, host: str | None) -> None:
     from eventstore._admin.collector import EventStoreCollector, generate_latest
 
     collector = EventStoreCollector()
-    for connection in servers().values():
-        connection.label  # noqa: B018  A missing URL is refused now, and not at each scrape.
+    require_urls()
     if port is None:
         click.echo(printable(generate_latest(collector).decode()), nl=False)
         for trouble in collector._unreachable.values():
-            click.echo(printable(trouble), err=True)
+            warn(trouble)
         ctx.exit(1 if collector._unreachable else 0)
     _serve(collector, host or "127.0.0.1", port)
 

@@ -18,6 +18,14 @@ def say(text: str = "", *, err: bool = False) -> None:
     click.echo(printable(text), err=err)
 
 
+def warn(text: str) -> None:
+    say(text, err=True)
+
+
+def answer(as_json: bool, value: object, text: str) -> None:
+    click.echo(ascii_json(pretty_json(value)) if as_json else printable(text))
+
+
 def say_json(value: object) -> None:
     click.echo(ascii_json(pretty_json(value)))
 

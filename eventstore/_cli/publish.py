@@ -5,15 +5,13 @@ from typing import BinaryIO
 import click
 
 from eventstore._admin.log.event_file import EventFile
-from eventstore._cli.common import app_and_url_options
-from eventstore._cli.output import json_option, say, say_json, with_progress
+from eventstore._cli.output import answer, json_option, warn, with_progress
 from eventstore._support.text import counted
 
 
 @click.command("publish")
 @click.argument("file", type=click.File("rb"))
 @json_option
-@app_and_url_options
 def command(file: BinaryIO, as_json: bool) -> None:
     """Publish the CloudEvents in a file.
 
@@ -24,9 +22,6 @@ def command(file: BinaryIO, as_json: bool) -> None:
     try:
         published = sum(with_progress("Publishing", len(events), events.publish()))
     except KeyboardInterrupt:
-        say(f"{events.progress()} That one may have gone too.", err=True)
+        warn(f"{events.progress()} That one may have gone too.")
         raise
-    if as_json:
-        say_json({"published": published})
-    else:
-        say(f"Published {counted(published, 'event')}.")
+    answer(as_json, {"published": published}, f"Published {counted(published, 'event')}.")

@@ -1,16 +1,14 @@
 """`eventstore relay`."""
 
 import logging
-import signal
 import sys
-import threading
 
 import click
 
 from eventstore._admin import outbox
-from eventstore._cli.common import app_and_url_options
-from eventstore._cli.output import json_option, say, say_json
-from eventstore._sql.relay import Relay, Report
+from eventstore._cli.common import set_by_signals
+from eventstore._cli.output import json_option, say, say_json, warn
+from eventstore._sql.relay import Report
 from eventstore._supervisor.logs import set_up_logging
 from eventstore._support.text import counted
 
@@ -21,7 +19,6 @@ from eventstore._support.text import counted
     "--create-tables", is_flag=True, help="Create the outbox and inbox if they are missing, and exit."
 )
 @json_option
-@app_and_url_options
 def command(once: bool, create_tables: bool, as_json: bool) -> None:
     """Send what is left in the outbox, and delete what is sent."""
     if as_json and not once:
@@ -36,19 +33,9 @@ def command(once: bool, create_tables: bool, as_json: bool) -> None:
     if once:
         _show(relay.once(), as_json)
     else:
-        _run_until_signalled(relay)
-
-
-def _run_until_signalled(relay: Relay) -> None:
-    def stop(number: int, frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)  # A second one ends it at once, which loses nothing.
-        # On a thread, since this one may have been interrupted while it held the event's lock.
-        threading.Thread(target=relay.stopping.set).start()
-
-    signal.signal(signal.SIGTERM, stop)
-    signal.signal(signal.SIGINT, stop)
-    logging.getLogger("eventstore.outbox").info("Ready: relaying the outbox.")
-    relay.run()
+        with set_by_signals(relay.stopping, second_kills=True):  # Being killed loses nothing.
+            logging.getLogger("eventstore.outbox").info("Ready: relaying the outbox.")
+            relay.run()
 
 
 def _show(report: Report, as_json: bool) -> None:
@@ -59,5 +46,5 @@ def _show(report: Report, as_json: bool) -> None:
         aside = f" Set aside {counted(report.set_aside, 'row')}." if report.set_aside else ""
         say(f"Relayed {counted(report.relayed, 'row')}.{aside}")
         for trouble in troubles:
-            say(f"Rows are left in the outbox. {trouble}", err=True)
+            warn(f"Rows are left in the outbox. {trouble}")
     sys.exit(1 if troubles or report.set_aside else 0)

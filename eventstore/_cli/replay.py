@@ -5,13 +5,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import click
+from msgspec.structs import asdict
 
 from eventstore._admin.log import Filter
 from eventstore._admin.log.replay import Replay
 from eventstore._admin.showing import moment, stamp
-from eventstore._cli.common import app_and_url_options, confirm, not_blank
-from eventstore._cli.log import filter_options, refuse_backwards, warn
-from eventstore._cli.output import json_option, say, say_json, with_progress
+from eventstore._cli.common import (
+    confirm,
+    not_blank,
+)
+from eventstore._cli.log import filter_options, refuse_backwards
+from eventstore._cli.output import answer, json_option, warn, with_progress
 from eventstore._support.text import counted
 from eventstore.errors import EventStoreError
 
@@ -31,7 +35,6 @@ from eventstore.errors import EventStoreError
 @click.option("--dry-run", is_flag=True, help="Only count.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 @json_option
-@app_and_url_options
 def command(
     worker: str, rate: int, force: bool, skip: int, dry_run: bool, yes: bool, as_json: bool, **conditions: Any
 ) -> None:
@@ -40,27 +43,28 @@ def command(
     refuse_backwards(replay.log)
     counts, shortfall = replay.counts, replay.log.shortfall()
     if shortfall:
-        say(shortfall, err=True)
+        warn(shortfall)
     matching = f"{counted(counts.events, 'event')} in the log {'matches' if counts.events == 1 else 'match'}"
-    say(matching + (f", and its condition skips {counts.skipped:,}." if counts.skipped else "."), err=True)
+    warn(matching + (f", and its condition skips {counts.skipped:,}." if counts.skipped else "."))
     if counts.unreadable:
-        say(f"{counts.unreadable:,} cannot be replayed. The first is {replay.first_problem}", err=True)
+        warn(f"{counts.unreadable:,} cannot be replayed. The first is {replay.first_problem}")
     for note in _notes(replay, force):
-        say(note, err=True)
+        warn(note)
     if counts.replayed and not dry_run:
         if not yes:
             question = f"Replay {counted(counts.replayed, 'event')} to {replay.worker}, {rate:,} a second?"
             confirm(question, otherwise="Nothing was replayed")
         _run(replay, counts.replayed, rate)
-    if as_json:
-        facts = {name: getattr(counts, name) for name in counts.__struct_fields__}
-        say_json({"worker": replay.worker, **facts, "dry_run": dry_run, "shortfall": shortfall})
-    else:
-        verb = "Would replay" if dry_run else "Replayed"
-        rest = f" Its inbox skips {counts.in_inbox:,}." if counts.in_inbox else ""
-        if counts.deduplicated:
-            rest += f" Deduplication merged {counts.deduplicated:,} more into other jobs."
-        say(f"{verb} {counted(counts.replayed, 'event')} to {replay.worker}.{rest}")
+    text = (
+        f"{'Would replay' if dry_run else 'Replayed'} {counted(counts.replayed, 'event')} to {replay.worker}."
+    )
+    if counts.in_inbox:
+        text += f" Its inbox skips {counts.in_inbox:,}."
+    if counts.deduplicated:
+        text += f" Deduplication merged {counts.deduplicated:,} more into other jobs."
+    answer(
+        as_json, {"worker": replay.worker, **asdict(counts), "dry_run": dry_run, "shortfall": shortfall}, text
+    )
     if counts.unreadable:
         sys.exit(1)
 
@@ -71,10 +75,10 @@ def _notes(replay: Replay, force: bool) -> Iterator[str]:
         yield f"Its inbox has {counted(counts.in_inbox, 'event')} already. To run those again, pass --force."
     if counts.pending:
         if replay.has_inbox:
-            fate = "The inbox lets each run once, and skips its other job."
+            result = "The inbox lets each run once, and skips its other job."
         else:
-            fate = "Those are left to their jobs."
-        yield f"It has unfinished jobs for {counted(counts.pending, 'event')}. {fate}"
+            result = "Those are left to their jobs."
+        yield f"It has unfinished jobs for {counted(counts.pending, 'event')}. {result}"
     if counts.replayed and replay.deduplicates:
         yield "It deduplicates, so events that share a key may be merged into one job."
     if counts.replayed and replay.switch == "defer":
@@ -96,7 +100,7 @@ def _run(replay: Replay, total: int, rate: int) -> None:
     except EventStoreError as error:
         raise EventStoreError(f"{error}\n{progress()}") from None
     except KeyboardInterrupt:
-        say(progress(), err=True)
+        warn(progress())
         raise
     if (fewer := total - replay.replayed - replay.counts.deduplicated) > 0:
         warn(f"The condition has changed its answer for {counted(fewer, 'event')} since they were counted.")

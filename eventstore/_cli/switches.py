@@ -4,19 +4,18 @@ import click
 
 from eventstore._admin import switches
 from eventstore._admin.servers import has_app
-from eventstore._cli.common import F, app_and_url_options
+from eventstore._cli.common import together
 from eventstore._cli.durations import Milliseconds
-from eventstore._cli.output import json_option, say, say_json
+from eventstore._cli.output import answer, json_option, say, warn
 from eventstore._redis.limiters import LimiterState
 
 _MOST = 10**9 - 1
 
 
-def _naming_a_worker(command: F) -> F:
-    force = click.option(
-        "--force", is_flag=True, help="Take the name as it is, though the app does not know it."
-    )
-    return click.argument("worker")(force(app_and_url_options(command)))
+_naming_a_worker = together(
+    click.argument("worker"),
+    click.option("--force", is_flag=True, help="Take the name as it is, though the app does not know it."),
+)
 
 
 def _resolve(worker: str, force: bool) -> str:
@@ -30,7 +29,7 @@ def _resolve(worker: str, force: bool) -> str:
     if len(matches) > 1:
         raise click.UsageError(f'"{worker}" could be {" or ".join(matches)}. Give the whole name.')
     if not matches:
-        say(f'No worker named "{worker}" has run here. Unless that is its whole name, pass --app.', err=True)
+        warn(f'No worker named "{worker}" has run here. Unless that is its whole name, pass --app.')
     return matches[0] if matches else worker
 
 
@@ -93,18 +92,15 @@ def limit(
         switches.set_concurrency(worker, concurrency)
     if reset or rate is not None:
         switches.set_rate(worker, rate)
-    gate = switches.limiter_of(worker)
-    if as_json:
-        say_json(gate)
-    else:
-        say(f"{worker}: {describe_limits(gate) or 'the limits in its code apply'}.")
+    limiter = switches.limiter_of(worker)
+    answer(as_json, limiter, f"{worker}: {describe_limits(limiter) or 'the limits in its code apply'}.")
 
 
-def describe_limits(gate: LimiterState) -> str:
+def describe_limits(limiter: LimiterState) -> str:
     said = []
-    if gate.concurrency_limit is not None:
-        said.append(f"{gate.concurrency_limit or 'any number'} at a time")
-    if gate.rate_limit is not None:
-        count, period = gate.rate_limit
+    if limiter.concurrency_limit is not None:
+        said.append(f"{limiter.concurrency_limit or 'any number'} at a time")
+    if limiter.rate_limit is not None:
+        count, period = limiter.rate_limit
         said.append(f"{count} in {period:g} s" if count else "at any rate")
     return ", ".join(said)

@@ -6,7 +6,7 @@ from itertools import islice
 from starlette.responses import Response
 
 from eventstore._admin.explain import NotInLog, explain
-from eventstore._admin.log import EventLog
+from eventstore._admin.log import EventLog, Filter
 from eventstore._admin.log.event_types import UnknownType, types_named
 from eventstore.dashboard._visit import Problem, Visit
 
@@ -22,12 +22,8 @@ def page(visit: Visit) -> Response:
     except UnknownType as error:
         types, refusal = set(), str(error)
     # The log's own filter would read to the end for a rare type.
-    matching = (
-        record.shown()
-        for record in islice(log.records(newest_first=True), _MOST_SEARCHED)
-        if (not type_ or record.entry.header.events.type in types)
-        and (not subject or record.attributes.subject == subject)
-    )
+    searched = islice(log.records(newest_first=True), _MOST_SEARCHED)
+    matching = (record.shown() for record in filter(Filter(types, subject or None).takes, searched))
     return visit.page(
         "events.html",
         events=[] if refusal else list(islice(matching, _LATEST)),

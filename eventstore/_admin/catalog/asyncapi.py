@@ -5,9 +5,8 @@ from typing import Any
 
 from eventstore._admin.catalog.asyncapi_schemas import Node, add_schema, free_key
 from eventstore._admin.catalog.event_map import EventMap, MapEvent, event_classes
-from eventstore._admin.compatibility.schema_documents import in_stable_order
+from eventstore._admin.compatibility.description import payload_schema
 from eventstore._events.cloud_event import CloudEvent, definition_of
-from eventstore._events.json_schema import JsonSchemaPayload
 
 _ENVELOPE = {
     "type": "object",
@@ -85,7 +84,8 @@ def _message(event: MapEvent, cls: type[CloudEvent[Any]], schemas: Node) -> Node
         "properties": {
             "type": {"const": event.type},
             "dataschema": {"examples": [definition.dataschema]},
-            "data": add_schema(schemas, event.type, _data_schema(definition.payload)),
+            # What a model reads covers what it writes, so this is true for publishers and subscribers alike.
+            "data": add_schema(schemas, event.type, payload_schema(definition.payload, "validation")),
         },
     }
     return {
@@ -96,12 +96,3 @@ def _message(event: MapEvent, cls: type[CloudEvent[Any]], schemas: Node) -> Node
         "payload": {"allOf": [{"$ref": "#/components/schemas/CloudEvent"}, own]},
         "x-eventstore": {"version": definition.version, "previousTypes": sorted(definition.previous_types)},
     }
-
-
-def _data_schema(payload: Any) -> Any:
-    if isinstance(payload, JsonSchemaPayload):
-        return in_stable_order(payload.schema)
-    from eventstore._admin.compatibility.model_schemas import model_schema
-
-    # What a model reads covers what it writes, so this is true for publishers and subscribers alike.
-    return model_schema(payload, "validation")

@@ -9,8 +9,8 @@ from eventstore._admin.catalog.event_names import naming_problem, words_of
 from eventstore._app.app import App, current_app
 from eventstore._app.registry import BaseSubscriptions
 from eventstore._events.cloud_event import CloudEvent, known_events
+from eventstore._jobs.spec import WorkerSpec
 from eventstore._jobs.subscription import Subscription
-from eventstore._jobs.worker import BaseWorker
 from eventstore._support.names import module_name
 
 # Parts of a module's name that say what is in it, and not whose it is.
@@ -63,10 +63,10 @@ def event_map() -> EventMap:
     ]
     edges.sort(key=lambda edge: (edge.type, edge.worker))
     contexts = {edge.worker: edge.context for edge in reversed(edges)}
-    workers = {spec.name: spec.cls for spec in app.workers.values()}
+    workers = {spec.name: spec for spec in app.workers.values()}
     return EventMap(
         events=[MapEvent(type_, cls.__name__, _context_of_event(cls)) for type_, cls in classes.items()],
-        workers=[_worker(app, workers[name], contexts.get(name)) for name in sorted(workers)],
+        workers=[_worker(workers[name], contexts.get(name)) for name in sorted(workers)],
         edges=edges,
         notes=[note for cls in classes.values() for note in _notes(app, cls)],
     )
@@ -78,9 +78,9 @@ def event_classes() -> dict[str, type[CloudEvent[Any]]]:
     return dict(sorted({cls.type: cls for cls in (*known_events.classes(), *subscribed)}.items()))
 
 
-def _worker(app: App, cls: type[BaseWorker], context: str | None) -> MapWorker:
-    queue = app.router.route(cls).queue
-    return MapWorker(cls.worker_name, cls.__name__, context, queue, cls.urgency, cls.feature_category)
+def _worker(spec: WorkerSpec, context: str | None) -> MapWorker:
+    cls, queue = spec.cls, spec.header.queue
+    return MapWorker(spec.name, cls.__name__, context, queue, cls.urgency, cls.feature_category)
 
 
 def _notes(app: App, cls: type[CloudEvent[Any]]) -> Iterator[str]:

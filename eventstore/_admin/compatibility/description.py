@@ -5,7 +5,7 @@ import types
 import typing
 from datetime import timedelta, tzinfo
 from enum import Enum
-from typing import Any
+from typing import Any, Literal
 
 from eventstore._admin.compatibility.manifest import (
     FORMAT,
@@ -15,15 +15,17 @@ from eventstore._admin.compatibility.manifest import (
     SubscriptionEntry,
     WorkerEntry,
 )
-from eventstore._admin.compatibility.schema_documents import in_stable_order
+from eventstore._admin.compatibility.schema_documents import Schema, in_stable_order
 from eventstore._app.app import App
 from eventstore._config.settings import DEFAULT_SHARD
 from eventstore._dramatiq import Actor
 from eventstore._dramatiq.actor import is_plain_actor
 from eventstore._events.cloud_event import CloudEvent, definition_of, known_events
+from eventstore._events.definition import Payload
 from eventstore._events.json_schema import JsonSchemaPayload
-from eventstore._jobs.records import EVENTS, MESSAGE, Header
-from eventstore._jobs.worker import BaseWorker, kind_of, signature_of
+from eventstore._jobs.records import MESSAGE, Header
+from eventstore._jobs.spec import WorkerSpec
+from eventstore._jobs.worker import BaseWorker
 from eventstore._support.names import dotted_name
 
 _OWN_FIELDS = ("worker_name", *WorkerEntry.__struct_fields__)
@@ -39,7 +41,7 @@ _ATTRIBUTES = [
 
 
 def describe_application(app: App) -> Manifest:
-    workers = {spec.name: _worker(app, spec.cls) for spec in app.workers.values()}
+    workers = {spec.name: _worker(spec) for spec in app.workers.values()}
     for name, actor in app.broker.actors.items():
         if is_plain_actor(actor):
             workers[name] = _actor(app, actor)
@@ -64,15 +66,18 @@ def describe_application(app: App) -> Manifest:
     )
 
 
+def payload_schema(payload: Payload, mode: Literal["validation", "serialization"]) -> Schema:
+    if isinstance(payload, JsonSchemaPayload):
+        return typing.cast(Schema, in_stable_order(payload.schema))
+    from eventstore._admin.compatibility.model_schemas import model_schema  # It loads pydantic.
+
+    return model_schema(payload, mode)
+
+
 def _event(cls: type[CloudEvent[Any]]) -> EventEntry:
     definition = definition_of(cls)
-    payload: Any = definition.payload
-    if isinstance(payload, JsonSchemaPayload):
-        reads = writes = in_stable_order(payload.schema)
-    else:
-        from eventstore._admin.compatibility.model_schemas import model_schema
-
-        reads, writes = (model_schema(payload, mode) for mode in ("validation", "serialization"))
+    payload = definition.payload
+    reads, writes = payload_schema(payload, "validation"), payload_schema(payload, "serialization")
     return EventEntry(
         class_name=dotted_name(cls),
         version=definition.version,
@@ -84,17 +89,17 @@ def _event(cls: type[CloudEvent[Any]]) -> EventEntry:
     )
 
 
-def _worker(app: App, cls: type[BaseWorker]) -> WorkerEntry:
-    queue, shard = app.router.route(cls)
+def _worker(spec: WorkerSpec) -> WorkerEntry:
+    cls = spec.cls
     return WorkerEntry(
-        kind="subscriber" if kind_of(cls) == EVENTS else "worker",
+        kind="subscriber" if spec.takes_events else "worker",
         previous_names=sorted(cls.previous_names),
-        queue=queue,
-        shard=shard,
+        queue=spec.header.queue,
+        shard=spec.shard,
         version=cls.version,
         retired=cls.retired,
         attributes={name: _attribute(cls, name) for name in sorted(_ATTRIBUTES)},
-        signature=_parameters(signature_of(cls)),
+        signature=_parameters(spec.signature),
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from eventstore._admin.compatibility.findings import Finding, finding
+from eventstore._admin.compatibility.findings import Finding, finding, version_finding
 from eventstore._admin.compatibility.manifest import EventEntry, Manifest
 from eventstore._admin.compatibility.schema_documents import aliases_read
 from eventstore._admin.compatibility.schemas import Misfit, misfits
@@ -54,8 +54,7 @@ def _lost(type_: str, owner: str, old: Manifest, new: Manifest) -> Iterator[Find
 def _changes(type_: str, old: EventEntry, new: EventEntry) -> Iterator[Finding]:
     versions = [old.version, new.version]
     if new.version < old.version:
-        message = f"Its version went down from {old.version} to {new.version}."
-        yield finding("version-lowered", type_, message, exactly=versions, version=old.version)
+        yield version_finding(type_, *versions)
         return
     if old.upcast and not new.upcast and old.version > 1:
         message = f"Its upcast is gone, and stored jobs may be older than version {old.version}."
@@ -67,8 +66,7 @@ def _changes(type_: str, old: EventEntry, new: EventEntry) -> Iterator[Finding]:
             message = f"Its version is now {new.version}, with no upcast. {_breaking(each)[1]}"
             yield finding("upcast-missing", type_, message, path=each.path, exactly=[versions, each[:5]])
     else:
-        message = f"Its version is now {new.version}, and the old code reads up to {old.version}."
-        yield finding("version-raised", type_, message, exactly=versions)
+        yield version_finding(type_, *versions)
 
 
 def _new_misfits(writer: EventEntry, reader: EventEntry) -> list[Misfit]:

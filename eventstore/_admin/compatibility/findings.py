@@ -148,3 +148,11 @@ def finding(
         message,
         [step.format(id=id, subject=subject, path=path, **blanks) for step in steps],
     )
+
+
+def version_finding(subject: str, old: int, new: int) -> Finding:
+    if new < old:
+        message = f"Its version went down from {old} to {new}."
+        return finding("version-lowered", subject, message, exactly=[old, new], version=old)
+    message = f"Its version is now {new}, and the old code reads up to {old}."
+    return finding("version-raised", subject, message, exactly=[old, new])

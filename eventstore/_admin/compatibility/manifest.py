@@ -1,6 +1,8 @@
 """The manifest's format. A field with a default may be added; any other change needs a new FORMAT."""
 
 import json
+from collections.abc import Iterator
+from difflib import unified_diff
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,6 +12,7 @@ from eventstore._admin.compatibility.schema_documents import Schema, as_a_model_
 from eventstore.errors import ConfigurationError
 
 FORMAT = 1
+_MOST_LINES = 40
 
 
 class _Entry(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -97,3 +100,29 @@ def read_manifest(path: Path) -> Manifest:
         return msgspec.convert(document, Manifest)
     except msgspec.ValidationError as error:
         raise ConfigurationError(f"{path} is a damaged manifest: {error}. {fix}") from None
+
+
+def differences(saved: Manifest, current: Manifest) -> Iterator[str]:
+    before, after = _entries(saved), _entries(current)
+    for name in sorted(before.keys() | after.keys()):
+        if name not in before or name not in after:
+            yield f"{name}: {'added' if name in after else 'removed'}"
+        elif before[name] != after[name]:
+            yield f"{name}: changed"
+            lines = list(unified_diff(before[name], after[name], n=2))[2:]
+            yield from (f"  {'...' if line.startswith('@@') else line}" for line in lines[1:_MOST_LINES])
+            if len(lines) > _MOST_LINES:
+                yield f"  and {len(lines) - _MOST_LINES:,} more lines"
+
+
+def _entries(manifest: Manifest) -> dict[str, list[str]]:
+    entries: dict[str, object] = {
+        "storage": {"namespace": manifest.namespace, "shards": manifest.shards},
+        **{f"event {name}": each for name, each in manifest.events.items()},
+        **{f"worker {name}": each for name, each in manifest.workers.items()},
+        **{f"subscription of {each.worker} to {each.event}": each for each in manifest.subscriptions},
+    }
+    return {
+        name: json.dumps(msgspec.to_builtins(each), indent=2, sort_keys=True).splitlines()
+        for name, each in entries.items()
+    }

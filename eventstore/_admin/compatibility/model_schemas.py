@@ -1,7 +1,7 @@
 """What a pydantic model reads and writes as an event's payload, which is not quite what pydantic reports."""
 
 import json
-from typing import Any
+from typing import Any, cast
 
 from pydantic import PydanticUserError
 from pydantic.json_schema import (
@@ -15,10 +15,12 @@ from pydantic.json_schema import (
 from eventstore._admin.compatibility.schema_documents import (
     READ_FROM,
     Node,
+    Schema,
     in_stable_order,
     rewrite,
     without_annotations,
 )
+from eventstore._events.definition import Payload
 from eventstore._events.model import ModelPayload
 from eventstore.errors import InvalidSchema
 
@@ -147,7 +149,8 @@ def _tidied(schema: Node) -> Node:
     return document
 
 
-def model_schema(payload: ModelPayload, mode: JsonSchemaMode) -> Any:
+def model_schema(payload: Payload, mode: JsonSchemaMode) -> Schema:
+    assert isinstance(payload, ModelPayload)
     model = payload.model
     try:
         model.model_rebuild(raise_errors=False)
@@ -155,4 +158,4 @@ def model_schema(payload: ModelPayload, mode: JsonSchemaMode) -> Any:
         schema = model.model_json_schema(by_alias=by_alias, mode=mode, schema_generator=_AsPayload)
     except PydanticUserError as error:
         raise InvalidSchema(f"The model {model.__name__} has no JSON Schema: {error.message}") from None
-    return in_stable_order(_tidied(schema), unordered=("anyOf",))
+    return cast(Schema, in_stable_order(_tidied(schema), unordered=("anyOf",)))

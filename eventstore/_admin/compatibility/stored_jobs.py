@@ -2,10 +2,10 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Iterable
 
 import msgspec
 
+from eventstore._admin.backlog import backlog
 from eventstore._app.app import App
 from eventstore._dramatiq.actor import is_plain_actor
 from eventstore._dramatiq.actors import Actors
@@ -32,11 +32,11 @@ class BacklogReport(msgspec.Struct, frozen=True):
     retired: list[JobCount]
 
 
-def examine(app: App, jobs: Iterable[tuple[str, StoredJob]]) -> BacklogReport:
-    """Takes each job with its state. A group counts once, under the first of its causes."""
+def examine(app: App) -> BacklogReport:
+    """A group counts once, under the first of its causes."""
     total, retired, counts = 0, Counter[tuple[str, str]](), Counter[tuple[str, str, str]]()
     examples: dict[tuple[str, str], dict[str, str]] = {}
-    for state, job in jobs:
+    for _, state, job in backlog():
         total += 1
         worker = job[1].worker if job[1] else ""
         if (owner := app.workers.get(worker)) and owner.cls.retired:

@@ -4,10 +4,28 @@ from collections.abc import Collection, Iterator
 
 import msgspec
 
+from eventstore._admin.compatibility.description import describe_application
 from eventstore._admin.compatibility.event_changes import event_findings
 from eventstore._admin.compatibility.findings import Finding, finding
 from eventstore._admin.compatibility.manifest import Manifest
+from eventstore._admin.compatibility.stored_jobs import BacklogReport, examine
 from eventstore._admin.compatibility.worker_changes import worker_findings
+from eventstore._app.app import App
+
+
+class Verdict(msgspec.Struct):
+    passed: bool
+    findings: list[Finding]
+    unmatched_accepts: list[str]
+    backlog: BacklogReport | None
+
+
+def judge(app: App, old: Manifest | None, accept: Collection[str], *, strict: bool, backlog: bool) -> Verdict:
+    found = compare(old, describe_application(app), accept) if old else []
+    stored = examine(app) if backlog else None
+    blocked = any(not each.accepted and (strict or each.severity == "failure") for each in found)
+    unmatched = sorted({*accept} - {each.id for each in found})
+    return Verdict(not blocked and not (stored and stored.unreadable), found, unmatched, stored)
 
 
 def compare(old: Manifest, new: Manifest, accept: Collection[str] = ()) -> list[Finding]:
@@ -16,10 +34,6 @@ def compare(old: Manifest, new: Manifest, accept: Collection[str] = ()) -> list[
     by_id = {each.id: each for source in sources for each in source(old, new)}
     found = [msgspec.structs.replace(each, accepted=each.id in accept) for each in by_id.values()]
     return sorted(found, key=lambda each: (each.severity, each.subject, each.path or "", each.id))
-
-
-def blocks(finding: Finding, *, strict: bool) -> bool:
-    return not finding.accepted and (strict or finding.severity == "failure")
 
 
 def _storage_findings(old: Manifest, new: Manifest) -> Iterator[Finding]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from eventstore._admin.compatibility.findings import Finding, finding
+from eventstore._admin.compatibility.findings import Finding, finding, version_finding
 from eventstore._admin.compatibility.manifest import Manifest, WorkerEntry
 from eventstore._admin.compatibility.signatures import mismatches, signature_text
 
@@ -77,13 +77,8 @@ def _changes(name: str, old: WorkerEntry, new: WorkerEntry) -> Iterator[Finding]
         message = f"It was {_KINDS[old.kind]} and is now {_KINDS[new.kind]}, which cannot read those jobs."
         yield finding("kind-changed", name, message, exactly=new.kind)
         return
-    versions = [old.version, new.version]
-    if new.version < old.version:
-        message = f"Its version went down from {old.version} to {new.version}."
-        yield finding("version-lowered", name, message, exactly=versions, version=old.version)
-    elif new.version > old.version:
-        message = f"Its version is now {new.version}, and the old code reads up to {old.version}."
-        yield finding("version-raised", name, message, exactly=versions)
+    if new.version != old.version:
+        yield version_finding(name, old.version, new.version)
     if new.kind != "subscriber":
         yield from _argument_changes(name, old, new)
 

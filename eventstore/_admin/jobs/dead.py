@@ -1,19 +1,16 @@
 """Finding, reading, retrying and deleting dead jobs, in bounded memory."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from heapq import merge
-from itertools import chain, repeat
+from itertools import chain
 from typing import Any, Literal
 
 import msgspec
 
-from eventstore._admin.servers import servers
+from eventstore._admin.servers import app_if_any, servers
 from eventstore._admin.showing import hides_values, moment, shown, withheld
-from eventstore._app.app import current_app
-from eventstore._config.settings import NoApp
 from eventstore._dramatiq.message import JobMessage
 from eventstore._events.cloud_event import definition_of
 from eventstore._jobs.records import CALL, EVENTS, MESSAGE, Failure, Header
@@ -93,12 +90,12 @@ class DeadJobs:
 
     def summaries(self) -> Iterator[DeadJob]:
         hidden_now = hidden_by_worker()
-        return (listed(dead, record, hidden_now) for dead, record in self._oldest_first())
+        return (listed(record, hidden_now) for record in self._oldest_first())
 
     def details(self, *, reveal: bool = False) -> Iterator[DeadJobDetail]:
         """`reveal` gives the error's message even where the event has hidden fields."""
-        for dead, record in self._oldest_first():
-            body, traceback = dead.details(record)
+        for record in self._oldest_first():
+            body, traceback = record.dead_set.details(record)
             failure = msgspec.structs.replace(record.failure, traceback=traceback)
             if reveal:
                 failure = msgspec.structs.replace(failure, message=failure.withheld or failure.message)
@@ -113,9 +110,9 @@ class DeadJobs:
             for page in self._pages(dead):
                 yield dead.act(action, [record.id for record in page])
 
-    def _oldest_first(self) -> Iterator[tuple[DeadSet, DeadRecord]]:
-        streams = [zip(repeat(dead), chain.from_iterable(self._pages(dead))) for dead in self._windows]
-        return iter(merge(*streams, key=lambda pair: pair[1].died_ms))
+    def _oldest_first(self) -> Iterable[DeadRecord]:
+        streams = [chain.from_iterable(self._pages(dead)) for dead in self._windows]
+        return merge(*streams, key=lambda record: record.died_ms)
 
     def _pages(self, dead: DeadSet) -> Iterator[list[DeadRecord]]:
         after, until = self._windows[dead]
@@ -145,17 +142,16 @@ def matcher(workers: Sequence[str], error: str) -> Callable[[DeadRecord], bool]:
 
 def hidden_by_worker() -> set[str]:
     """The names of the workers that subscribe to an event with hidden fields."""
-    with suppress(NoApp):
-        return {
-            name
-            for each in current_app().subscriptions
-            if definition_of(each.event_class).hidden_fields
-            for name in (each.worker.worker_name, *each.worker.previous_names)
-        }
-    return set()
+    subscriptions = app.subscriptions if (app := app_if_any()) else ()
+    return {
+        name
+        for each in subscriptions
+        if definition_of(each.event_class).hidden_fields
+        for name in (each.worker.worker_name, *each.worker.previous_names)
+    }
 
 
-def listed(dead: DeadSet, record: DeadRecord, hidden_now: set[str]) -> DeadJob:
+def listed(record: DeadRecord, hidden_now: set[str]) -> DeadJob:
     return DeadJob(**_summary(record, _shown_failure(record, hidden_now)))
 
 

@@ -30,13 +30,13 @@ def dead_page(size: int, *, before: Position | None = None, worker: str = "", er
     shards, _ = from_each_server(
         lambda connection: _records(connection, newest_before(connection, before, step), step)
     )
-    records = merge(*shards, key=lambda pair: _position(pair[1]), reverse=True)
+    records = iter(merge(*shards, key=_position, reverse=True))
     page = DeadPage([], 0, None)
-    for dead, record in islice(records, MOST_SEARCHED):
+    for record in islice(records, MOST_SEARCHED):
         page.searched += 1
         page.next = _position(record)
         if matches(record):
-            page.jobs.append(listed(dead, record, hidden_now))
+            page.jobs.append(listed(record, hidden_now))
         if len(page.jobs) == size:
             break
     if next(records, None) is None:
@@ -44,14 +44,12 @@ def dead_page(size: int, *, before: Position | None = None, worker: str = "", er
     return page
 
 
-def _records(
-    connection: Connection, positions: list[Position], step: int
-) -> Iterator[tuple[DeadSet, DeadRecord]]:
+def _records(connection: Connection, positions: list[Position], step: int) -> Iterator[DeadRecord]:
     dead = DeadSet(connection)
     while positions:
         expected = set(positions)  # A job may have been retried since, and have died again.
         found = dead.find([position.id for position in positions])
-        yield from ((dead, record) for record in found if _position(record) in expected)
+        yield from (record for record in found if _position(record) in expected)
         positions = newest_before(connection, positions[-1], step)
 
 

@@ -64,28 +64,28 @@ class ExternalImport:
         """Says whether it found anything."""
         if scan:
             started = time.monotonic()
-            for stock, _ in self._routes:
-                stock.scan()
+            for source, _ in self._routes:
+                source.scan()
             self._scan_at = time.monotonic() + max(1, (time.monotonic() - started) / _SCAN_SHARE)
         found = False
         for _ in self._batches():
             found = True
             if stop.is_set() or time.monotonic() >= self._scan_at:
                 break
-        self.totals.remaining = sum(stock.count() for stock, _ in self._routes)
+        self.totals.remaining = sum(source.count() for source, _ in self._routes)
         return found
 
     def _batches(self) -> Iterator[None]:
         """A batch from each pile in turn, so that a busy queue starves no other."""
-        piles = [(stock, ledger, pile) for stock, ledger in self._routes for pile in stock.piles]
-        for stock, ledger in self._routes:
-            ledger.begin(stock.remove)
+        piles = [(source, ledger, pile) for source, ledger in self._routes for pile in source.piles]
+        for source, ledger in self._routes:
+            ledger.begin(source.remove)
         while piles := [each for each in piles if self._move_batch(*each)]:
             yield
 
-    def _move_batch(self, stock: ExternalQueues, ledger: ImportLedger, pile: Pile) -> bool:
-        turn = ledger.begin(stock.remove)
-        entries = stock.take(pile)
+    def _move_batch(self, source: ExternalQueues, ledger: ImportLedger, pile: Pile) -> bool:
+        turn = ledger.begin(source.remove)
+        entries = source.take(pile)
         if not entries:
             return False
         jobs = [
@@ -95,7 +95,7 @@ class ExternalImport:
         ]
         # Entries that an interrupted run had claimed come back in no order.
         jobs.sort(key=lambda entry: entry.jobs[0].header.enqueued_ms)
-        written = ledger.write(turn, jobs, stock.receipt(pile, entries), stock.remove)
+        written = ledger.write(turn, jobs, source.receipt(pile, entries), source.remove)
         for job in written:
             if job.failure is None:
                 self.totals.scheduled += bool(job.due_ms)

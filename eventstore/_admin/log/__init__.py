@@ -75,6 +75,16 @@ class Filter:
     since_ms: int | None = None
     until_ms: int | None = None
 
+    def takes(self, record: Record) -> bool:
+        """By all but its time."""
+        if self.types and record.entry.header.events.type not in self.types:
+            return False
+        if self.subject is None and self.correlation_id is None:
+            return True
+        attributes = record.attributes
+        chain = record.id if attributes.correlationid is None else str(attributes.correlationid)
+        return self.subject in (None, attributes.subject) and self.correlation_id in (None, chain)
+
 
 class EventLog:
     """The events that were in the log when this was made, or with `follow`, that come later."""
@@ -146,23 +156,15 @@ class EventLog:
         earlier = recent
         for entry in entries:
             if self._wanted.types and entry.header.events.type not in self._wanted.types:
-                continue
+                continue  # Before its body is unpacked.
             records = list(records_of(entry))
             for record in reversed(records) if newest_first else records:
                 key = (entry.publish, record.id, hash(record.wire))
-                if key not in recent and key not in earlier and self._matches(record):
+                if key not in recent and key not in earlier and self._wanted.takes(record):
                     recent.add(key)
                     yield record
             if len(recent) > _REMEMBERED:
                 earlier, recent = recent, set()
-
-    def _matches(self, record: Record) -> bool:
-        subject, correlation_id = self._wanted.subject, self._wanted.correlation_id
-        if subject is None and correlation_id is None:
-            return True
-        attributes = record.attributes
-        chain = record.id if attributes.correlationid is None else str(attributes.correlationid)
-        return subject in (None, attributes.subject) and correlation_id in (None, chain)
 
     def _start(self, log: Log) -> int:
         extent = self.extents[log]

@@ -44,20 +44,6 @@ class Logged(NamedTuple):
     event: CloudEvent[Any]
 
 
-class _Order:
-    """Counts the events whose pending jobs are ahead of where the replay would put older ones."""
-
-    def __init__(self) -> None:
-        self.overtaking = 0
-        self._queued: set[str] = set()
-
-    def add(self, ordering_key: str | None, *, is_pending: bool) -> None:
-        if is_pending:
-            self.overtaking += ordering_key in self._queued
-        elif ordering_key:
-            self._queued.add(ordering_key)
-
-
 class Replay:
     """Works from a copy of the events: the log drops its oldest meanwhile, and gains what a replay causes."""
 
@@ -79,10 +65,10 @@ class Replay:
         }
         if not self._subscriptions:
             raise ConfigurationError(f"{self.worker} subscribes to no event, so there is nothing to replay.")
-        self._class = next(iter(self._subscriptions.values())).worker
-        self.has_inbox, self.switch = bool(self._class.inbox), limiter_of(self.worker).state
-        if self._class.retired or self.switch == "drop":
-            why = "retired" if self._class.retired else f"dropped until `eventstore resume {self.worker}`"
+        self._spec = self._app.workers[self.worker]
+        self.has_inbox, self.switch = bool(self._spec.cls.inbox), limiter_of(self.worker).state
+        if self._spec.cls.retired or self.switch == "drop":
+            why = "retired" if self._spec.cls.retired else f"dropped until `eventstore resume {self.worker}`"
             raise ConfigurationError(f"{self.worker} is {why}, so it would discard what is replayed.")
         for name in wanted.types:
             if types_named([name]).isdisjoint(self._subscriptions):
@@ -93,7 +79,7 @@ class Replay:
         if self.log.unreachable:
             raise RedisTrouble(f"{' '.join(self.log.unreachable.values())} Nothing was replayed.")
         self.first_problem: str | None = None
-        self.deduplicates = bool(self._class.deduplicate)
+        self.deduplicates = bool(self._spec.cls.deduplicate)
         self.replayed = 0
         self._force = force
         self._skip = skip
@@ -117,10 +103,8 @@ class Replay:
 
         At the end, `counts` says what happened, in place of what was expected.
         """
-        events, next_at = (
-            (each for each in self._events(Counts()) if each.line in self._turn_by_line),
-            clock(),
-        )
+        events = (each for each in self._events(Counts()) if each.line in self._turn_by_line)
+        next_at = clock()
         size = max(min(int(per_second / _BATCHES_A_SECOND), _MOST_AT_ONCE), 1)
         while batch := list(islice(events, size)):
             entries = [
@@ -151,9 +135,11 @@ class Replay:
         return ms, self._next_line - self._times.index(ms)
 
     def _plan(self) -> Counts:
-        """Settled now, so that a job which finishes while the operator is asked is not run again."""
-        counts, turns = Counts(), Turns(self._class, self._app.backend, force=self._force)
-        accepted, given, order = self._accepted(counts), set[Identity](), _Order()
+        """Decided now, so that a job which finishes while the operator is asked is not run again."""
+        counts, turns = Counts(), Turns(self._spec, self._app.backend, force=self._force)
+        accepted, given = self._accepted(counts), set[Identity]()
+        # Pending jobs are ahead of where the replay would put older events of their keys.
+        keys_queued, overtaking = set[str](), 0
         while batch := list(islice(accepted, _MOST_AT_ONCE)):
             found = turns.of([identity for _, identity, _ in batch])
             for line, identity, ordering_key in batch:
@@ -164,12 +150,15 @@ class Replay:
                 if self.has_inbox:
                     given.add(identity)
                 counts.pending += turn.is_pending
-                order.add(ordering_key, is_pending=turn.is_pending)
+                if turn.is_pending:
+                    overtaking += ordering_key in keys_queued
+                elif ordering_key:
+                    keys_queued.add(ordering_key)
                 if self.has_inbox or not turn.is_pending:
                     self._turn_by_line[line] = turn.forced_by
-        if order.overtaking and (self._force or not self.has_inbox):
+        if overtaking and (self._force or not self.has_inbox):
             raise EventStoreError(
-                f"{self.worker} has unfinished jobs for {counted(order.overtaking, 'event')}, which would "
+                f"{self.worker} has unfinished jobs for {counted(overtaking, 'event')}, which would "
                 "run before older events of the same ordering_key. Nothing was replayed. Let them finish "
                 "before you replay, or empty what it builds. Or, if the replay covers all of its jobs, "
                 f"discard them first with `eventstore jobs remove {self.worker}`."
@@ -179,14 +168,13 @@ class Replay:
 
     def _accepted(self, counts: Counts) -> Iterator[tuple[int, Identity, str | None]]:
         """With each one's ordering key. It runs the condition, but reports none of its errors."""
-        spec = self._app.spec_of(self._class)
         for line, event in self._events(counts):
             when, ordering_key = self._subscriptions[event.type].when, None
             with suppress(Exception):  # Its job goes to the dead set, as in a publish.
                 if when is not None and not when(event):
                     counts.skipped += 1
                     continue
-                ordering_key = spec.keyed((event,), {}).ordering_key
+                ordering_key = self._spec.keyed((event,), {}).ordering_key
             yield line, Identity(event.source, event.id), ordering_key
 
     def _events(self, counts: Counts) -> Iterator[Logged]:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import msgspec
 
 from eventstore._admin.servers import servers
-from eventstore._jobs.worker import BaseWorker
+from eventstore._jobs.spec import WorkerSpec
 from eventstore._redis.backlog import Choice, read_jobs
 from eventstore._sql.backend import Backend
 from eventstore._sql.inbox import _key
@@ -31,18 +31,17 @@ class Turn(NamedTuple):
 
 
 class Turns:
-    def __init__(self, worker: type[BaseWorker], backend: Backend, *, force: bool) -> None:
+    def __init__(self, worker: WorkerSpec, backend: Backend, *, force: bool) -> None:
         self._worker = worker
         self._backend = backend
         self._force = force
-        self._names = (worker.worker_name, *worker.previous_names)
         self._pending: defaultdict[Identity, set[str | None]] = defaultdict(set)
-        for identity, forced_by in _unfinished(self._names):
+        for identity, forced_by in _unfinished(worker.names):
             self._pending[identity].add(forced_by)
 
     def of(self, events: Sequence[Identity]) -> dict[Identity, Turn]:
         """Without the events that the inbox would skip."""
-        if not self._worker.inbox:
+        if not self._worker.cls.inbox:
             return {event: Turn(None, event in self._pending) for event in events}
         found, candidates = {}, {event: self._candidates(event) for event in events}
         while candidates:
@@ -60,10 +59,10 @@ class Turns:
             yield from filter(None, self._pending.get(event, ()))
         yield None
         if self._force:
-            yield from (f"{self._worker.worker_name}#{number}" for number in count(1))
+            yield from (f"{self._worker.name}#{number}" for number in count(1))
 
     def _keys(self, event: Identity, turn: str | None) -> list[str]:
-        return [_key(name, event.source, event.id) for name in ([turn] if turn else self._names)]
+        return [_key(name, event.source, event.id) for name in ([turn] if turn else self._worker.names)]
 
 
 def _unfinished(names: Sequence[str]) -> Iterator[tuple[Identity, str | None]]:

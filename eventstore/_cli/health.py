@@ -1,9 +1,11 @@
-"""`eventstore status`."""
+"""`eventstore status` and `doctor`."""
+
+import sys
 
 import click
 
+from eventstore._admin.doctor import findings
 from eventstore._admin.status import Hold, Process, Queue, Status, status
-from eventstore._cli.common import app_and_url_options
 from eventstore._cli.durations import rounded
 from eventstore._cli.output import json_option, say, say_json, say_table
 from eventstore._cli.switches import describe_limits
@@ -13,8 +15,7 @@ from eventstore._redis.limiters import LimiterState
 
 @click.command("status")
 @json_option
-@app_and_url_options
-def command(as_json: bool) -> None:
+def show_status(as_json: bool) -> None:
     """Show queues, their lag, and worker processes."""
     now = status()
     if as_json:
@@ -38,7 +39,7 @@ def _show(now: Status) -> None:
     say()
     if say_table(("QUEUE", "READY", "LAG", "PROCESSES"), map(_queue_row, now.queues)):
         say()
-    if say_table(("WORKER", "AT ITS GATE", "IN LINE", "SWITCHES"), map(_gate_row, now.gates)):
+    if say_table(("WORKER", "AT ITS GATE", "IN LINE", "SWITCHES"), map(_limiter_row, now.gates)):
         say()
     if say_table(("WORKER", "HELD", "FOR", "REASON"), map(_hold_row, now.holds)):
         say()
@@ -51,9 +52,9 @@ def _queue_row(queue: Queue) -> tuple[object, ...]:
     return queue.name, f"{queue.ready:,}", rounded(queue.lag_seconds) if queue.ready else "-", queue.processes
 
 
-def _gate_row(gate: LimiterState) -> tuple[object, ...]:
-    switches = ", ".join(filter(None, (gate.state, describe_limits(gate))))
-    return gate.worker, f"{gate.parked:,}", f"{gate.in_line:,}", switches or "-"
+def _limiter_row(limiter: LimiterState) -> tuple[object, ...]:
+    switches = ", ".join(filter(None, (limiter.state, describe_limits(limiter))))
+    return limiter.worker, f"{limiter.parked:,}", f"{limiter.in_line:,}", switches or "-"
 
 
 def _hold_row(hold: Hold) -> tuple[object, ...]:
@@ -63,3 +64,21 @@ def _hold_row(hold: Hold) -> tuple[object, ...]:
 def _process_row(process: Process) -> tuple[object, ...]:
     state = "alive" if process.alive else "lost"
     return process.host, process.pid, state, process.threads, process.running, ", ".join(process.queues)
+
+
+@click.command("doctor")
+@json_option
+def doctor(as_json: bool) -> None:
+    """Say what could lose jobs, or leave them waiting."""
+    found = findings()
+    if as_json:
+        say_json(found)
+    else:
+        for server in dict.fromkeys(finding.server for finding in found):
+            say(server)
+            for finding in found:
+                if finding.server == server:
+                    say(f"  {finding.check}: {finding.message}".replace("\n", "\n  "))
+        if not found:
+            say("No problems found.")
+    sys.exit(1 if found else 0)
