@@ -6,14 +6,14 @@ and has a `database_url` gets SQLAlchemy's. `session=` always means SQLAlchemy, 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from importlib import import_module
 from types import ModuleType
 from typing import NamedTuple, Protocol
 
 from eventstore._config.settings import Settings
-from eventstore._execution.chain import Step
+from eventstore._execution.chain import AsyncProceed, Call, Proceed, Step
 from eventstore._jobs.spec import WorkerSpec
 from eventstore._sql.client import Client
 from eventstore._sql.rows import Row
@@ -119,11 +119,11 @@ class Backend:
             raise ConfigurationError(
                 f"{worker.__name__} sets inbox = True, but there is no database. {NAME_A_DATABASE}"
             )
-        if sets_data_consistency(worker) and not worker.retired:
+        if worker.data_consistency != "always" and not worker.retired:
             raise ConfigurationError(
                 f"{worker.__name__} sets data_consistency, but there is no database. {NAME_A_DATABASE}"
             )
-        return []
+        return [_NoSessionStep()] if sets_data_consistency(worker) else []
 
     def keys_in_inbox(self, keys: Sequence[str]) -> set[str]:
         """Those whose records have committed. Raises `DatabaseTrouble` or `MissingTable`."""
@@ -143,6 +143,30 @@ class Backend:
     def create_tables(self) -> None:
         """For `eventstore relay --create-tables`."""
         raise ConfigurationError(f"There is no database to create tables in. {NAME_A_DATABASE}")
+
+
+class _NoSessionStep:
+    """For a worker that spells out the default `data_consistency`, and so may expect a session."""
+
+    def run(self, proceed: Proceed, call: Call) -> None:
+        with self._explaining(call):
+            proceed(call)
+
+    async def arun(self, proceed: AsyncProceed, call: Call) -> None:
+        with self._explaining(call):
+            await proceed(call)
+
+    @contextmanager
+    def _explaining(self, call: Call) -> Iterator[None]:
+        try:
+            yield
+        except AttributeError as error:
+            if error.name == "session" and isinstance(error.obj, call.spec.cls):
+                raise ConfigurationError(
+                    f"{call.spec.cls.__name__} uses self.session, but there is no database. "
+                    "Pass database_url= to EventStore.configure."
+                ) from error
+            raise
 
 
 NAME_A_DATABASE = (

@@ -5,13 +5,14 @@ from starlette.authentication import UnauthenticatedUser
 
 import eventstore
 from eventstore import ApplicationWorker, CloudEvent, ConfigurationError, EventStore
+from eventstore.testing import IsolatedStore
 
 
 class Visited(CloudEvent):
     event_category, event_type, data_schema = "site", "visited", {"type": "object"}
 
 
-@pytest.mark.parametrize("level", ["always", "sticky", "delayed"])
+@pytest.mark.parametrize("level", ["sticky", "delayed"])
 def test_data_consistency_needs_a_database(unconfigured, level):
     class Reader(ApplicationWorker):
         data_consistency = level
@@ -20,6 +21,27 @@ def test_data_consistency_needs_a_database(unconfigured, level):
 
     with pytest.raises(ConfigurationError, match=r"Reader sets data_consistency.*Pass database_url="):
         EventStore.configure([])
+
+
+def test_the_default_needs_one_only_for_its_session(unconfigured):
+    class Plain(ApplicationWorker):
+        data_consistency = "always"
+
+        def perform(self, name):
+            getattr(self, name)
+
+    class Awaited(Plain):
+        async def perform(self, name):
+            getattr(self, name)
+
+    EventStore.configure([])
+    for worker in Plain, Awaited:
+        with IsolatedStore() as store:
+            worker.perform_async("job")
+            store.drain()
+            worker.perform_async("session")
+            with pytest.raises(ConfigurationError, match=r"uses self\.session.*Pass database_url="):
+                store.drain()
 
 
 @pytest.mark.parametrize("nobody", [UnauthenticatedUser(), SimpleNamespace(id=0, is_anonymous=True)])

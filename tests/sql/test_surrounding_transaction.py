@@ -143,6 +143,110 @@ def test_a_session_that_has_only_read_or_has_ended_does_not(shop):
     assert shop.said() == ["read", "committed", "failed", "connection", "autocommit", "read in a savepoint"]
 
 
+def fail_in_a_savepoint(session):
+    with suppress(exc.IntegrityError), session.begin_nested():
+        session.execute(insert(Order))
+        session.execute(insert(Order).values(id=1))
+
+
+def run(*statements):
+    return lambda session: [session.execute(text(each)).close() for each in statements]
+
+
+NO_WRITES = {
+    "empty savepoint": lambda session: session.begin_nested().commit(),
+    "failed savepoint": fail_in_a_savepoint,
+    "savepoint in SQL": run("SAVEPOINT a", "DELETE FROM orders", "SAVEPOINT b", "ROLLBACK TO a"),
+    "update": run("UPDATE orders SET note = 'x' WHERE id = -1"),
+    "delete": run("DELETE FROM orders WHERE id = -1 RETURNING id"),
+    "insert": run("INSERT INTO orders (id) VALUES (1) ON CONFLICT DO NOTHING"),
+    "with": run("WITH n AS (SELECT 1) UPDATE orders SET note = 'y' WHERE id = -1"),
+}
+
+
+@pytest.mark.parametrize("has_written", [False, True])
+def test_a_write_that_leaves_nothing_to_commit_does_not_count(shop, has_written):
+    for make in sessionmaker(shop.engine), shop.engine.connect:
+        for name, attempt in NO_WRITES.items():
+            with make() as session:
+                if has_written:
+                    session.execute(text("UPDATE orders SET note = 'z' RETURNING id")).first()
+                attempt(session)
+                say(name)
+    assert shop.said() == ([] if has_written else [*NO_WRITES] * 2)
+
+
+def test_an_event_that_goes_with_a_closed_session_is_reported(shop, caplog):
+    for make in sessionmaker(shop.engine), shop.engine.connect:
+        for end in "commit", "rollback", "close":
+            caplog.clear()
+            with make() as session:
+                with session.begin_nested():
+                    say(end)
+                getattr(session, end)()
+            assert caplog.text.count("closed without a commit") == (end == "close")
+    assert shop.said() == ["commit"] * 2
+
+
+def test_a_transaction_that_a_child_began_is_its_parents(shop):
+    async def publish_and_end(session, word):
+        await asay(word)
+        await asyncio.to_thread(say, word)
+        if ending := session.commit() if word == "kept" else session.rollback():
+            await ending
+
+    async def main():
+        async with shop.async_engine() as engine:
+            for word in "lost", "kept":
+                for child in asyncio.shield, asyncio.create_task, lambda work: asyncio.wait_for(work, 60):
+                    for opened in AsyncSession(engine), engine.connect():
+                        async with opened as session:
+                            await child(session.execute(insert(Order)))
+                            await publish_and_end(session, word)
+                with Session(shop.engine) as session:
+                    await asyncio.to_thread(session.execute, insert(Order))
+                    await publish_and_end(session, word)
+
+    asyncio.run(main())
+    with Session(shop.engine) as session, ThreadPoolExecutor(1) as pool:
+        pool.submit(session.add, Order()).result()
+        say("lost")
+    assert shop.said() == ["kept"] * 14
+
+
+def test_but_not_while_the_child_is_at_work(shop):
+    meeting = threading.Barrier(2, timeout=60)
+
+    def work(session):
+        session.add(Order())
+        meeting.wait()
+        meeting.wait()
+        session.rollback()
+
+    with Session(shop.engine) as session, ThreadPoolExecutor(1) as pool:
+        pool.submit(work, session)
+        meeting.wait()
+        say("meanwhile")
+        meeting.wait()
+    assert shop.said() == ["meanwhile"]
+
+
+def test_of_two_transactions_the_one_with_writes_decides(shop):
+    with Session(shop.engine) as reader, reader.begin():
+        reader.get(Order, 1)
+        for name in "add", "core":
+            for end in "rollback", "commit":
+                with Session(shop.engine) as writer:
+                    writer.begin()
+                    WRITES[name](writer)
+                    say(end)
+                    getattr(writer, end)()
+        with shop.engine.begin(), pytest.raises(ConfigurationError, match="Pass session="):
+            say("unclear")
+        reader.rollback()
+    assert shop.said() == ["commit"] * 2
+
+
 def test_connections_and_savepoints(shop):
     with suppress(KeyError), shop.engine.begin():
         say("lost")
@@ -251,8 +355,10 @@ def test_a_session_that_was_left_open_captures_nothing(shop, caplog):
         say("next request")
     finally:
         gc.enable()
-    kept, context = Session(shop.engine), contextvars.copy_context()
-    thread = threading.Thread(target=context.run, args=[kept.add, Order()])
+    sessions, kept, context = sessionmaker(shop.engine), [], contextvars.copy_context()
+    thread = threading.Thread(
+        target=context.run, args=[lambda: kept.append(sessions()) or kept[0].add(Order())]
+    )
     thread.start()
     thread.join()
     context.run(say, "after a thread")

@@ -11,7 +11,7 @@ from sqlalchemy import URL, Connection, inspect
 from sqlalchemy.exc import UnboundExecutionError
 from sqlalchemy.orm import Session
 
-from eventstore._sql.sqlalchemy.activity import uses
+from eventstore._sql.sqlalchemy.activity import open_uses
 from eventstore._sql.sqlalchemy.followed import Bind, Followed, Holder, followed
 from eventstore._sql.sqlalchemy.impatient import ONLY_READS
 from eventstore._sql.sqlalchemy.same_database import is_same_database
@@ -25,7 +25,7 @@ _Found = tuple[Holder, Bind]
 
 def ambient_transaction(database: URL) -> SessionTransaction | None:
     """This thread's or task's own; failing that, one of the code that started it."""
-    if not (known := [use for use in uses.get() if use.transaction.is_open]):
+    if not (known := open_uses()):
         return None
     for owner in dict.fromkeys([current_owner(), *(use.owner() for use in reversed(known))]):
         if not is_alive(owner):
@@ -38,6 +38,8 @@ def ambient_transaction(database: URL) -> SessionTransaction | None:
                 key = bind if isinstance(bind, Connection) else holder
                 if key not in found or isinstance(holder, Session):
                     found[key] = candidate
+        if len(found) > 1:
+            found = {key: each for key, each in found.items() if _has_writes(*each)} or found
         if len(found) > 1:
             raise ConfigurationError(
                 f"{len(found)} transactions are open here, so it is not clear which one this commits with. "
@@ -72,24 +74,34 @@ def _candidate(transaction: Followed, database: URL) -> _Found | None:
         # Closing a session that has only read also rolls back its savepoint.
         if (through_session := _candidate(session, database)) or holder.in_nested_transaction():
             return through_session
-    captures = transaction.is_explicit or transaction.has_written or holder.in_nested_transaction()
+    captures = transaction.is_explicit or holder.in_nested_transaction() or _has_writes(holder, holder)
     return (holder, holder) if captures and _has_the_outbox(holder, database) else None
 
 
 def _binds(session: Session, transaction: Followed) -> Iterator[Bind]:
     """Those on which the session is meant to commit."""
-    is_explicit = transaction.is_explicit or session.in_nested_transaction()
-    for reference in transaction.connections:
-        connection = reference()
-        if connection and (is_explicit or (transaction.has_written and followed(connection).has_written)):
-            yield connection
+    yield from _written_binds(session)
+    savepoint = session.get_nested_transaction()
+    if transaction.is_explicit or (savepoint and savepoint.is_active):
+        yield from filter(None, (reference() for reference, _ in transaction.connections))
+        yield from getattr(session, "binds", {}).values()
+        with suppress(UnboundExecutionError):
+            yield session.get_bind(clause=outbox.insert())
+
+
+def _written_binds(session: Session) -> Iterator[Bind]:
+    yield from followed(session).written_to()
     changed = [*session.new, *session.deleted, *filter(session.is_modified, session.dirty)]
     with suppress(UnboundExecutionError):
         for cls in dict.fromkeys(map(type, changed)):
             yield session.get_bind(inspect(cls))
-        if is_explicit:
-            yield from getattr(session, "binds", {}).values()
-            yield session.get_bind(clause=outbox.insert())
+
+
+def _has_writes(holder: Holder, bind: Bind) -> bool:
+    if isinstance(holder, Session) and bind in _written_binds(holder):
+        return True
+    # A connection that has been lost cannot be asked, and fails the publish.
+    return isinstance(bind, Connection) and (bind.invalidated or followed(bind).has_written)
 
 
 def _has_the_outbox(bind: Bind, database: URL) -> bool:

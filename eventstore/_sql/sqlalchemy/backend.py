@@ -11,7 +11,7 @@ from eventstore._sql.backend import Backend, Table, Transaction, sets_data_consi
 from eventstore._sql.inbox import Pruning
 from eventstore._sql.sqlalchemy.ambient import ambient_transaction
 from eventstore._sql.sqlalchemy.consistency import Consistency
-from eventstore._sql.sqlalchemy.contained import Contained
+from eventstore._sql.sqlalchemy.contained import ContainmentStep
 from eventstore._sql.sqlalchemy.engines import Engines
 from eventstore._sql.sqlalchemy.inbox import InboxScope
 from eventstore._sql.sqlalchemy.inbox_lookup import keys_in_inbox
@@ -31,10 +31,13 @@ class SqlAlchemyBackend(Backend):
 
     def steps(self, spec: WorkerSpec) -> list[Step]:
         if spec.cls.retired or not (spec.cls.inbox or sets_data_consistency(spec.cls)):
-            return [Contained()]  # Its jobs pay for no session.
+            return [ContainmentStep()]  # Its jobs pay for no session.
         # Made now, so that a missing driver is an error at start-up.
         self.primary.asynchronous() if spec.is_async else self.primary.sync()
-        return [Contained(), InboxScope(self.primary, self._pruning) if spec.cls.inbox else self._consistency]
+        return [
+            ContainmentStep(),
+            InboxScope(self.primary, self._pruning) if spec.cls.inbox else self._consistency,
+        ]
 
     def keys_in_inbox(self, keys: Sequence[str]) -> set[str]:
         return keys_in_inbox(self.primary, keys)

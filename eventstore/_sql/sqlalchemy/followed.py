@@ -7,12 +7,15 @@ belong to the innermost level, and any rollback drops them all.
 
 from __future__ import annotations
 
+import inspect
 import logging
+import sys
 import threading
 import weakref
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import FrameType
 
 from sqlalchemy import Connection, Engine, event
 from sqlalchemy.orm import Session, SessionTransaction
@@ -32,6 +35,39 @@ class Waiting:
     dropped: bool = False
 
 
+class Writes:
+    """Counts what a connection's transaction would commit."""
+
+    def __init__(self) -> None:
+        self._offset = 0
+        self._of_the_driver: Callable[[], int] | None = None
+        self._at_savepoint: dict[str, int] = {}
+
+    @property
+    def count(self) -> int:
+        return self._offset + (self._of_the_driver() if self._of_the_driver else 0)
+
+    def count_with(self, changed_rows: Callable[[], int]) -> None:
+        self._of_the_driver, self._offset = changed_rows, -changed_rows()
+
+    def add(self) -> None:
+        self._offset += 1
+
+    def add_rows(self, rowcount: int) -> None:
+        if rowcount and not self._of_the_driver:
+            self.add()
+
+    def follow(self, verb: str, statement: str) -> None:
+        if verb in ("SAVEPOINT", "RELEASE", "ROLLBACK", "COMMIT"):
+            name = statement.rstrip("; \n").split()[-1].lower()
+            if verb == "SAVEPOINT":
+                self._at_savepoint[name] = self.count
+            elif verb == "RELEASE":
+                self._at_savepoint.pop(name, None)
+            else:
+                self._offset += self._at_savepoint.get(name, 0) - self.count
+
+
 @dataclass(eq=False)
 class Followed:
     """It holds nothing that would keep its session or connection alive."""
@@ -40,11 +76,28 @@ class Followed:
     is_open: bool = True
     is_committing: bool = False
     is_explicit: bool = False
-    has_written: bool = False
+    writes: Writes = field(default_factory=Writes)  # Of a connection.
     session: Followed | None = None  # Of a connection: the session that is using it.
-    connections: list[weakref.ref[Connection]] = field(default_factory=list)  # Of a session.
+    # Of a session: its connections, and how many writes each had before it.
+    connections: list[tuple[weakref.ref[Connection], int]] = field(default_factory=list)
+    borrowers: list[Callable[[], bool]] = field(default_factory=list)  # Whether each is still at work.
     waiting: deque[Waiting] = field(default_factory=deque)
     farewell: weakref.finalize[[], Holder] | None = None
+
+    @property
+    def is_live(self) -> bool:
+        return self.is_open and self.holder() is not None
+
+    @property
+    def has_written(self) -> bool:
+        return self.writes.count > 0 or bool(self.written_to())
+
+    def written_to(self) -> list[Connection]:
+        return [
+            connection
+            for reference, before in self.connections
+            if (connection := reference()) and _writes_of(connection) > before
+        ]
 
     def hold(self, waiting: Waiting) -> None:
         with _lock:
@@ -71,6 +124,13 @@ class Followed:
         self.drop_waiting()
         if self.farewell:
             self.farewell.detach()
+            # Nobody asked for this transaction, or for its rollback, so joining it may have been wrong.
+            is_closing = frame_of(Session.close) or frame_of(Connection.close)
+            if is_closing and not (self.is_explicit or self.is_committing):
+                logger.warning(
+                    "Events or jobs were dropped, since the session that they were published in was closed "
+                    "without a commit. Commit it or roll it back, or pass outbox=False to send them at once."
+                )
 
 
 _lock = threading.Lock()
@@ -80,6 +140,22 @@ _by_holder: weakref.WeakKeyDictionary[Holder, Followed] = weakref.WeakKeyDiction
 def followed(holder: Holder) -> Followed:
     """The transaction that it has open, or is just beginning."""
     return _by_holder.get(holder) or _by_holder.setdefault(holder, Followed(weakref.ref(holder)))
+
+
+def frame_of(function: Callable[..., object]) -> FrameType | None:
+    """Its innermost call that is under way. SQLAlchemy's events do not say what has caused them."""
+    frame: FrameType | None = sys._getframe(1)
+    code = inspect.unwrap(function).__code__
+    while frame and frame.f_code is not code:
+        frame = frame.f_back
+    return frame
+
+
+def _writes_of(connection: Connection) -> int:
+    if not (transaction := _by_holder.get(connection)):
+        return 0
+    # One that has been lost cannot be asked, and must fail the publish.
+    return sys.maxsize if connection.invalidated else transaction.writes.count
 
 
 def _report_abandoned() -> None:

@@ -1,7 +1,6 @@
 """The database backend of a Django project."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from asgiref.sync import sync_to_async
@@ -12,14 +11,13 @@ from eventstore._execution.chain import Step
 from eventstore._jobs.spec import WorkerSpec
 from eventstore._sql.backend import Backend, Table, Transaction
 from eventstore._sql.inbox import Pruning
-from eventstore.contrib.django._connections import is_on_a_loop
-from eventstore.contrib.django._from_a_loop import around_the_loop, on_the_query_thread, watch_connections
+from eventstore.contrib.django._followed import follow_connections, inherited, is_open
 from eventstore.contrib.django._inbox import InboxScope
 from eventstore.contrib.django._inbox_lookup import keys_in_inbox
 from eventstore.contrib.django._outbox_table import OutboxTable
 from eventstore.contrib.django._replica import Reads
 from eventstore.contrib.django._setting import Aliases, require_alias
-from eventstore.contrib.django._transaction import OpenTransaction, is_only_the_tests, is_open
+from eventstore.contrib.django._transaction import OpenTransaction, is_only_the_tests
 from eventstore.contrib.django.models import OutboxRow
 from eventstore.errors import ConfigurationError
 
@@ -29,18 +27,14 @@ class DjangoBackend(Backend):
         self._aliases = aliases
         self._pruning = Pruning(settings.keep_inbox_for_ms)
         self._reads = Reads(aliases.primary, aliases.replica) if aliases.replica else None
-        watch_connections()
+        follow_connections()
 
     def transaction(self, using: str | None) -> Transaction | None:
         if using is not None:
             require_alias(using, "using=")
-        if (found := self._find(using)) or not is_on_a_loop():
-            return found
-        find = partial(self._find, using)
-        return on_the_query_thread(find) or around_the_loop(find)
-
-    def _find(self, using: str | None) -> Transaction | None:
-        opened = {each.alias: each for each in connections.all(initialized_only=True) if is_open(each)}
+        own = [each for each in connections.all(initialized_only=True) if is_open(each)]
+        elsewhere = {} if any(using in (None, each.alias) for each in own) else inherited()
+        opened = {each.alias: each for each in elsewhere or own}
         alias = self._choose(opened) if using is None else using
         if alias not in opened:
             return None
@@ -50,11 +44,11 @@ class DjangoBackend(Backend):
                 'or a router\'s allow_migrate refuses the app "eventstore" there. Allow it and run '
                 f"`manage.py migrate --database {alias}`, or pass using= with another database."
             )
-        return OpenTransaction(opened[alias])
+        return OpenTransaction(opened[alias], elsewhere.get(opened[alias]))
 
     async def atransaction(self, using: str | None) -> Transaction | None:
         # A coroutine's transaction is that of the thread which runs its queries.
-        return await sync_to_async(self.transaction)(using) or around_the_loop(partial(self._find, using))
+        return await sync_to_async(self.transaction)(using)
 
     def steps(self, spec: WorkerSpec) -> list[Step]:
         step = InboxScope(self._aliases.primary, self._pruning) if spec.cls.inbox else self._reads

@@ -16,8 +16,8 @@ from eventstore._app.app import jobs_run_inline
 from eventstore._execution.chain import AsyncProceed, Call, Proceed
 from eventstore._sql import consistency
 from eventstore.contrib.django._connections import is_on_a_loop
+from eventstore.contrib.django._followed import is_open
 from eventstore.contrib.django._setting import Aliases
-from eventstore.contrib.django._transaction import is_open
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from asgiref.sync import sync_to_async
@@ -12,7 +13,9 @@ from eventstore._sql.backend import NoTableToPublishTo
 from eventstore._sql.client import Client
 from eventstore._sql.outgoing import Outgoing
 from eventstore._sql.rows import Row
+from eventstore._sql.surrounding import TooLateToJoin
 from eventstore.contrib.django import _errors
+from eventstore.contrib.django._followed import Followed, lock
 from eventstore.contrib.django._outbox_table import read_rows
 from eventstore.contrib.django.models import OutboxRow
 from eventstore.errors import PublishError
@@ -24,12 +27,6 @@ _ROWS_AT_ONCE = 100
 _known_to_have_table: set[str] = set()
 
 
-def is_open(connection: Any) -> bool:
-    if connection.connection is None:
-        return not connection.settings_dict["AUTOCOMMIT"]
-    return bool(connection.in_atomic_block or not connection.autocommit)
-
-
 def is_only_the_tests(connection: Any) -> bool:
     return _is_in_a_test(connection) and connection.atomic_blocks[-1]._from_testcase
 
@@ -39,17 +36,28 @@ def _is_in_a_test(connection: Any) -> bool:
 
 
 class OpenTransaction:
-    def __init__(self, connection: Any) -> None:
+    """`elsewhere` is for a publisher that may not use the connection: a coroutine or another thread."""
+
+    def __init__(self, connection: Any, elsewhere: Followed | None) -> None:
         self._connection = connection
+        self._elsewhere = elsewhere
 
     def write(self, payloads: Sequence[bytes], client: Client) -> None:
+        with lock:
+            if self._elsewhere and not self._elsewhere.is_open:
+                raise TooLateToJoin
+            rows = self._sending(client).add(payloads)
+            if self._elsewhere:
+                return self._elsewhere.waiting.append(partial(self._insert, rows))
+        return self._insert(rows)
+
+    def _insert(self, rows: Sequence[Row]) -> None:
         connection, alias = self._connection, self._connection.alias
         # A savepoint leaves the transaction usable if the table is missing. One for every row would be
         # slow, but a test's count of queries must not depend on the tests before it.
         in_doubt = alias not in _known_to_have_table or _is_in_a_test(connection)
         try:
             with transaction.atomic(alias, savepoint=in_doubt):
-                rows = self._sending(client).add(payloads)
                 OutboxRow.objects.using(alias).bulk_create(OutboxRow(**row._asdict()) for row in rows)
         except Error as error:
             _known_to_have_table.discard(alias)

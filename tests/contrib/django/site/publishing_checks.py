@@ -1,7 +1,9 @@
 """Run by test_publishing.py, with a real Redis and no worker."""
 
 import asyncio
+import contextvars
 import re
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -169,6 +171,47 @@ def test_a_plain_publish_in_async_code(sent):
     assert sent == ["at once", "kept", "kept job", "after", "after job"]
 
 
+def test_a_helper_thread_of_async_code(sent):
+    def announce(name):
+        Job.perform_async(name=name)
+
+    async def through_helpers(name):
+        await asyncio.to_thread(announce, name)
+        await sync_to_async(announce, thread_sensitive=False)(name)
+
+    async def around_a_savepoint():
+        savepoint = await sync_to_async(transaction.savepoint)()
+        await through_helpers("lost")
+        await sync_to_async(transaction.savepoint_rollback)(savepoint)
+
+    for run in async_to_sync(through_helpers), lambda name: asyncio.run(through_helpers(name)):
+        with suppress(KeyError), atomic():
+            run("lost")
+            raise KeyError
+        with atomic():
+            run("a")
+            with suppress(KeyError), atomic():
+                run("lost")
+                raise KeyError
+            async_to_sync(around_a_savepoint)()
+            run("b")
+            announce("c")
+            run("d")
+            outliving = contextvars.copy_context()
+            assert sent == []
+        with atomic(), ThreadPoolExecutor(1) as pool:
+            pool.submit(outliving.run, announce, "e").result()
+            assert sent == list("aabbcdde")
+        sent.clear()
+
+    call_command("migrate", "eventstore", "zero", verbosity=0)
+    with pytest.raises(PublishError, match="migrate"), atomic():
+        Entry.objects.create(name="not without its event")
+        asyncio.run(through_helpers("refused"))
+    call_command("migrate", "eventstore", verbosity=0)
+    assert (sent, names()) == ([], [])
+
+
 def test_a_missing_table(sent):
     call_command("migrate", "eventstore", "zero", database="other", verbosity=0)
     assert outbox.relay().once().troubles == {}
@@ -176,6 +219,9 @@ def test_a_missing_table(sent):
         publish("refused")
     call_command("migrate", "eventstore", database="other", verbosity=0)
 
+    with atomic():
+        publish("to a table that is there")
+    sent.clear()
     call_command("migrate", "eventstore", "zero", verbosity=0)
     with pytest.raises(PublishError, match=r"migrate`\. The transaction will roll back"), atomic():
         publish("to a table that was there before")

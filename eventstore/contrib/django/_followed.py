@@ -1,0 +1,112 @@
+"""Follows each connection's transaction into the coroutines and helper threads of the code that uses it.
+
+Only its own thread may use a connection, so their rows wait. They are inserted before its next statement or
+its commit, so they always belong to the innermost savepoint, and any rollback drops them all.
+"""
+
+import threading
+import weakref
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache, wraps
+from typing import Any
+
+from django.db import connections
+from django.db.backends.base.base import BaseDatabaseWrapper
+
+lock = threading.Lock()
+
+
+@dataclass(eq=False)
+class Followed:
+    connection: weakref.ref[BaseDatabaseWrapper]
+    is_open: bool = True
+    waiting: list[Callable[[], None]] = field(default_factory=list)
+
+    def insert_waiting(self) -> None:
+        with lock:
+            inserts, self.waiting = self.waiting, []  # An insert is a statement too.
+        try:
+            while inserts:
+                inserts[0]()
+                del inserts[0]
+        finally:
+            self.waiting[:0] = inserts  # So that no commit goes without them.
+
+
+_used: ContextVar[tuple[Followed, ...]] = ContextVar("eventstore_django_transactions", default=())
+_by_connection: weakref.WeakKeyDictionary[BaseDatabaseWrapper, Followed] = weakref.WeakKeyDictionary()
+
+
+def is_open(connection: Any) -> bool:
+    if connection.connection is None:
+        return not connection.settings_dict["AUTOCOMMIT"]
+    return bool(connection.in_atomic_block or not connection.autocommit)
+
+
+def inherited() -> dict[BaseDatabaseWrapper, Followed]:
+    """The open transactions that this code, or the code that started it, has begun or used."""
+    live = [(each.connection(), each) for each in _used.get() if each.is_open]
+    return {connection: each for connection, each in live if connection and connection.connection}
+
+
+def _note(connection: BaseDatabaseWrapper) -> None:
+    if not is_open(connection) or _by_connection.get(connection) in _used.get():
+        return
+    if connection in connections.all(initialized_only=True):
+        transaction = _by_connection.setdefault(connection, Followed(weakref.ref(connection)))
+        _used.set((*inherited().values(), transaction))
+
+
+def _end(connection: BaseDatabaseWrapper) -> Followed | None:
+    with lock:
+        if transaction := _by_connection.pop(connection, None):
+            transaction.is_open = False
+    return transaction
+
+
+def _before_a_statement(connection: BaseDatabaseWrapper) -> None:
+    if (transaction := _by_connection.get(connection)) and transaction.waiting:
+        transaction.insert_waiting()
+
+
+def _drop_waiting(connection: BaseDatabaseWrapper) -> None:
+    if transaction := _by_connection.get(connection):
+        transaction.waiting.clear()
+
+
+def _before_commit(connection: BaseDatabaseWrapper) -> None:
+    if connection.in_atomic_block:
+        return  # Django refuses it.
+    try:
+        while transaction := _end(connection):  # Its inserts are noted as a transaction again.
+            transaction.insert_waiting()
+    except BaseException:
+        connection.rollback()  # `atomic` does that only for a database's own errors.
+        raise
+
+
+def _surround(name: str, before: Callable[[BaseDatabaseWrapper], object]) -> None:
+    original = getattr(BaseDatabaseWrapper, name)
+
+    @wraps(original)
+    def method(connection: BaseDatabaseWrapper, *args: object, **options: object) -> object:
+        before(connection)
+        result = original(connection, *args, **options)
+        if name in ("cursor", "set_autocommit"):
+            _note(connection)
+        return result
+
+    setattr(BaseDatabaseWrapper, name, method)
+
+
+@cache
+def follow_connections() -> None:
+    """Django has no signal for any of these."""
+    _surround("set_autocommit", lambda connection: connection.in_atomic_block or _end(connection))
+    _surround("cursor", _before_a_statement)
+    _surround("savepoint_rollback", _drop_waiting)
+    _surround("commit", _before_commit)
+    _surround("rollback", lambda connection: connection.in_atomic_block or _end(connection))
+    _surround("connect", _end)
