@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from eventstore._admin.servers import servers
 from eventstore._jobs.records import StoredJob
-from eventstore._redis.backlog import State, read_jobs
+from eventstore._redis.backlog import read_jobs
 
 
 class BacklogJob(NamedTuple):
     shard: str
-    state: State
+    state: str  # As `status` counts it.
     job: StoredJob
 
 

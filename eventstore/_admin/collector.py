@@ -1,12 +1,13 @@
 """What Redis knows, as Prometheus metrics. Each series names its shard, so one that is down resets none."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from eventstore._admin.servers import declared_queues, servers
 from eventstore._app.app import current_app
 from eventstore._config.settings import NoApp
 from eventstore._jobs.counts import BUCKETS, TARGETS, Amounts, Labels
+from eventstore._jobs.states import State, Wait, word
 from eventstore._redis.connection import RedisTrouble
 from eventstore._redis.counts import Counts, read_counts
 from eventstore._redis.held import HeldCount, held_counts
@@ -43,7 +44,7 @@ class EventStoreCollector(Collector):
     """For a prometheus_client registry. Every scrape reads Redis, and covers the whole application."""
 
     def __init__(self) -> None:
-        self._unreachable: dict[str, str] = {}
+        self.unreachable: dict[str, str] = {}  # The shards that the last scrape missed, and why.
 
     def describe(self) -> Iterable[Metric]:
         # Without this, registering would connect to Redis.
@@ -56,7 +57,7 @@ class EventStoreCollector(Collector):
                 shards[name] = _Shard(read_counts(connection), overview(connection), held_counts(connection))
             except RedisTrouble as trouble:
                 unreachable[name] = str(trouble)
-        self._unreachable = unreachable
+        self.unreachable = unreachable
         _add_what_is_declared(shards)
         return list(_families(shards, unreachable))
 
@@ -122,7 +123,7 @@ def _job_families(jobs: Mapping[tuple[str, ...], Amounts]) -> Iterator[Metric]:
 
 def _queue_families(shards: Mapping[str, _Shard]) -> Iterator[Metric]:
     def by_queue(name: str, text: str, read: Callable[[QueueCount, Overview], float]) -> Metric:
-        values = {
+        values: dict[tuple[str, ...], float] = {
             (queue.name, shard_name): read(queue, shard.overview)
             for shard_name, shard in shards.items()
             for queue in shard.overview.queues
@@ -144,9 +145,11 @@ def _shard_families(shards: Mapping[str, _Shard], unreachable: Iterable[str]) ->
         return _gauge(name, text, ("shard",), {(key,): read(shard.overview) for key, shard in shards.items()})
 
     yield by_shard(
-        "jobs_scheduled", "Jobs that are delayed, or wait to be retried.", lambda seen: seen.scheduled
+        _jobs_in(State.SCHEDULED),
+        "Jobs that are delayed, or wait to be retried.",
+        lambda seen: seen.scheduled,
     )
-    yield by_shard("jobs_dead", "Jobs in the dead set.", lambda seen: seen.dead)
+    yield by_shard(_jobs_in(State.DEAD), "Jobs in the dead set.", lambda seen: seen.dead)
     for key, name, text in (
         ("died", "eventstore_jobs_died", "Jobs that went to the dead set."),
         ("trimmed", "eventstore_dead_jobs_discarded", "Dead jobs that were deleted for max_dead_jobs."),
@@ -156,12 +159,12 @@ def _shard_families(shards: Mapping[str, _Shard], unreachable: Iterable[str]) ->
             counter.add_metric((shard_name,), shard.counts.dead_set[key])
         yield counter
     yield by_shard(
-        "jobs_running",
+        _jobs_in(State.RUNNING),
         "Jobs that worker processes have taken.",
         lambda seen: sum(process.running for process in seen.processes),
     )
     yield _gauge(
-        "jobs_held",
+        _jobs_in(State.WAITING, Wait.HELD),
         "Jobs that wait for a process that can read them.",
         ("worker", "shard"),
         {(count.worker, name): count.jobs for name, shard in shards.items() for count in shard.held},
@@ -174,7 +177,11 @@ def _shard_families(shards: Mapping[str, _Shard], unreachable: Iterable[str]) ->
     )
 
 
-def _gauge(name: str, text: str, labels: tuple[str, ...], values: Mapping[Any, float]) -> Metric:
+def _jobs_in(state: State, reason: Wait | None = None) -> str:
+    return f"jobs_{word('counts', state, reason)}"
+
+
+def _gauge(name: str, text: str, labels: tuple[str, ...], values: Mapping[tuple[str, ...], float]) -> Metric:
     gauge = GaugeMetricFamily(f"eventstore_{name}", text, labels=labels)
     for key, value in values.items():
         gauge.add_metric(key, value)

@@ -12,6 +12,7 @@ from eventstore._admin.showing import hides_values, moment, shown
 from eventstore._app.app import current_app
 from eventstore._config.settings import NoApp
 from eventstore._events.cloud_event import hidden_fields_of_type, known_events
+from eventstore._jobs.states import State
 from eventstore._redis.backlog import read_jobs
 from eventstore._redis.log import Log, LogEntry
 from eventstore._redis.overview import overview
@@ -184,7 +185,7 @@ def _left_out(type_: str, accounted_for: set[str], published_at: datetime) -> li
         return []
     workers = [subscription.worker for subscription in app.subscriptions_to(cls)] if cls else []
     return [
-        Delivery(worker.worker_name, "skipped", _NOT_SUBSCRIBED, steps=[Step(published_at, "Left out.")])
+        Delivery(worker.worker_name, State.SKIPPED, _NOT_SUBSCRIBED, steps=[Step(published_at, "Left out.")])
         for worker in workers
         if accounted_for.isdisjoint((worker.worker_name, *worker.previous_names))
     ]

@@ -11,12 +11,11 @@ from eventstore._admin import reasons
 from eventstore._admin.showing import OUR_OWN_FAILURES, hides_values, moment, withheld
 from eventstore._jobs.plans import STEM_LENGTH
 from eventstore._jobs.records import Failure
+from eventstore._jobs.states import FINAL, State, Wait, word
 from eventstore._redis.log import Log, LogEntry
 from eventstore._redis.overview import ProcessCount, overview
 from eventstore._redis.reading import event_ids
 from eventstore._redis.status import JobStatus, job_statuses
-
-_ENDS = ("done", "dropped", "deduplicated", "skipped")
 
 
 class Step(msgspec.Struct):
@@ -26,7 +25,7 @@ class Step(msgspec.Struct):
 
 class Delivery(msgspec.Struct):
     worker: str
-    state: str
+    state: str  # As `word` gives it for "explain".
     reason: str
     job_id: str | None = None
     queue: str | None = None  # While the job is in Redis.
@@ -64,24 +63,26 @@ class History:
     def deliveries(self, entries: Sequence[LogEntry]) -> list[Delivery]:
         """One for each subscriber of each publish and replay, oldest first."""
         found: dict[object, Delivery] = {}
-        unsettled = []
+        unknown = []
         for entry in entries:
             for job in (_Queued(*job, entry) for job in entry.header.jobs if job[1]):
                 found[job.job_id] = Delivery(job.worker, "", "")
-                unsettled.append(job)
+                unknown.append(job)
             for worker, line in entry.header.events.skipped:
                 if entry.header.events.ids[line] == self._event_id:
                     steps = [self._first_step(entry, reasons.SKIPPED)]
-                    found[entry.publish, worker] = Delivery(worker, "skipped", reasons.SKIPPED, steps=steps)
+                    found[entry.publish, worker] = Delivery(
+                        worker, State.SKIPPED, reasons.SKIPPED, steps=steps
+                    )
         # More than once, for a job that ends or splits between the reading of the journal and the look at it.
         for _ in range(3):
-            self._read_journals([job.job_id for job in unsettled])
-            told = {job.job_id: self._from_journal(job) for job in unsettled}
+            self._read_journals([job.job_id for job in unknown])
+            told = {job.job_id: self._from_journal(job) for job in unknown}
             found.update(told.items())
-            self._add_the_present([each for each in told.values() if each.state not in _ENDS])
-            unsettled = [job for job in unsettled if not told[job.job_id].state]
-        for job in unsettled:
-            found[job.job_id].state, found[job.job_id].reason = "done", reasons.UNRECORDED
+            self._add_the_present([each for each in told.values() if each.state not in FINAL])
+            unknown = [job for job in unknown if not told[job.job_id].state]
+        for job in unknown:
+            found[job.job_id].state, found[job.job_id].reason = State.DONE, reasons.UNRECORDED
         return list(found.values())
 
     def _first_step(self, entry: LogEntry, what: str) -> Step:
@@ -98,22 +99,24 @@ class History:
             shared = commonprefix(ids)  # noqa: RUF071 (These are no paths.)
             for id, note in sorted(self._search(f'"{shared}'), key=lambda pair: pair[1].ms):
                 # A call whose reply was lost is sent again.
-                if id in ids and not (note.kind == "done" and note[1:] in (n[1:] for n in self._notes[id])):
+                if id in ids and not (
+                    note.kind == State.DONE and note[1:] in (n[1:] for n in self._notes[id])
+                ):
                     self._notes[id].append(note)
 
     def _search(self, text: str) -> Iterator[tuple[str, _Note]]:
         for log in self._logs:
             for stamp, kind, content in log.lines_with(text.encode()):
                 if kind != "events":
-                    for id, detail in content if kind == "done" else [content]:
+                    for id, detail in content if kind == State.DONE else [content]:
                         yield id, _Note(int(stamp), kind, detail)
 
     def _history(self, job_id: str, since: int = 0) -> tuple[str, list[_Note]]:
-        """The job that has the event now. When a grouped job splits, an event is in one part, or is done."""
+        """The job that has the event now. When a grouped job splits, an event is in one share, or is done."""
         notes: list[_Note] = []
         for note in self._notes[job_id][since:]:
             if note.kind == "replaced":
-                return job_id, [*notes, _Note(note.ms, "deduplicated", None)]
+                return job_id, [*notes, _Note(note.ms, State.DEDUPLICATED, None)]
             if note.kind == "merged":
                 self._read_journals([note.detail])
                 marks = [each[1:] for each in self._notes[note.detail]]
@@ -123,12 +126,12 @@ class History:
             if note.kind != "split":
                 notes.append(note)
                 continue
-            part = next((id for id, members in note.detail.items() if self._event_id in members), None)
-            if part is None:
-                return job_id, [*notes, _Note(note.ms, "done", None)]
-            if part != job_id:
-                self._read_journals([part])
-                job_id, later = self._history(part)
+            share = next((id for id, members in note.detail.items() if self._event_id in members), None)
+            if share is None:
+                return job_id, [*notes, _Note(note.ms, State.DONE, None)]
+            if share != job_id:
+                self._read_journals([share])
+                job_id, later = self._history(share)
                 return job_id, notes + later
         return job_id, notes
 
@@ -138,18 +141,18 @@ class History:
         queued = reasons.for_queueing(job.delay_ms, replay=job.entry.header.events.replay)
         delivery = Delivery(job.worker, "", "", job_id, steps=[self._first_step(job.entry, queued)])
         for ms, kind, detail in notes:
-            if kind == "done" and detail is not None:
+            if kind == State.DONE and detail is not None:
                 started_ms = max(ms - detail / 1e3, job.entry.ms)
                 delivery.run_seconds = detail / 1e6
                 delivery.queue_seconds = round(max(started_ms - job.entry.ms - job.delay_ms, 0) / 1e3, 3)
                 delivery.steps.append(Step(max(moment(started_ms), delivery.steps[-1].at), "Started."))
-            if kind in ("retry", "dead") and detail:
+            if kind in ("retry", State.DEAD) and detail:
                 delivery.attempts += msgspec.json.decode(detail, type=Failure).type not in OUR_OWN_FAILURES
                 detail = _withheld(detail) if self._hidden else detail
-            delivery.attempts += kind == "done"
+            delivery.attempts += kind == State.DONE
             delivery.steps.append(Step(moment(ms), reasons.for_note(kind, detail)))
             # A process that had lost its lease may finish a job that goes on elsewhere.
-            delivery.state, delivery.reason = (kind, delivery.steps[-1].what) if kind in _ENDS else ("", "")
+            delivery.state, delivery.reason = (kind, delivery.steps[-1].what) if kind in FINAL else ("", "")
         return delivery
 
     def _add_the_present(self, deliveries: Sequence[Delivery]) -> None:
@@ -167,13 +170,14 @@ def _withheld(error: str) -> str:
 
 
 def describe_present(delivery: Delivery, where: JobStatus, processes: Sequence[ProcessCount]) -> None:
-    _, header, body = where.job
-    if where.situation.error and hides_values(body, header.hidden_fields if header else ""):
-        where.situation.error = _withheld(where.situation.error)
-    delivery.state, delivery.reason = reasons.for_present(where, processes)
+    (_, header, body), situation = where.job, where.situation
+    if situation.error and hides_values(body, header.hidden_fields if header else ""):
+        situation.error = _withheld(situation.error)
+    delivery.state = word("explain", situation.state, situation.reason)
+    delivery.reason = reasons.for_present(where, processes)
     if header:
         delivery.queue, delivery.attempts = header.queue, max(delivery.attempts, header.failures)
-        if delivery.state in ("queued", "waiting"):
+        if situation.state in (State.READY, State.WAITING) and situation.reason is not Wait.HELD:
             delivery.queue_seconds = max(where.now_ms - max(header.ready_ms, header.enqueued_ms), 0) / 1e3
-    if where.situation.place == "scheduled":
-        delivery.due_at = moment(where.situation.score)
+    if situation.state in (State.SCHEDULED, State.RETRYING):
+        delivery.due_at = moment(situation.score)

@@ -12,8 +12,9 @@ from eventstore._app.app import current_app
 from eventstore._config.settings import NoApp
 from eventstore._jobs.records import CALL, Header
 from eventstore._jobs.routing import QUEUE_NAME, Router
+from eventstore._jobs.states import State, word
 from eventstore._redis import maintenance
-from eventstore._redis.backlog import Choice, State, count_jobs
+from eventstore._redis.backlog import Choice, count_jobs
 from eventstore._redis.connection import Connection
 from eventstore._redis.limiters import renames
 from eventstore._support.names import did_you_mean
@@ -51,14 +52,14 @@ class Maintenance:
         self._tasks = tasks
         self._workers_to_forget = workers_to_forget
         self._found = [count_jobs(task.connection, task.choice) for task in tasks]
-        self._done: Counter[State] = Counter()
+        self._done: Counter[str] = Counter()
 
     def forecast(self) -> ChoreResult:
-        doable = sum(map(_doable, self._tasks, self._found), Counter[State]())
-        return _result(doable, sum(self._found, Counter[State]()) - doable)
+        doable = sum(map(_doable, self._tasks, self._found), Counter[str]())
+        return _result(doable, sum(self._found, Counter[str]()) - doable)
 
     def result(self) -> ChoreResult:
-        return _result(self._done, sum(self._found, Counter[State]()))
+        return _result(self._done, sum(self._found, Counter[str]()))
 
     def steps(self) -> Iterator[int]:
         """Works as it is iterated, and yields how many jobs each page had."""
@@ -86,7 +87,12 @@ def removal(workers: Sequence[str]) -> Maintenance:
     connections = servers().values()
     return Maintenance(
         [
-            _Task(connection, choice, partial(maintenance.remove, connection, choice), ("running", "dead"))
+            _Task(
+                connection,
+                choice,
+                partial(maintenance.remove, connection, choice),
+                (State.RUNNING, State.DEAD),
+            )
             for connection in connections
         ],
         names,
@@ -115,7 +121,7 @@ def migration(old: str, new: str, workers: Sequence[str] = (), to_shard: str | N
                 move = partial(
                     maintenance.move_between, source, connections[shard], shard, choice, new, replicas
                 )
-                tasks.append(_Task(source, choice, move, ("running",)))
+                tasks.append(_Task(source, choice, move, (State.RUNNING,)))
             elif old != new and source is connections[shard]:
                 tasks.append(_Task(source, choice, partial(maintenance.move_within, source, choice, new)))
     return Maintenance(tasks)
@@ -159,9 +165,10 @@ def _all_names(workers: Sequence[str]) -> list[str]:
     return [name for worker in workers for name in renamed.get(worker, (worker,))]
 
 
-def _doable(task: _Task, found: Counter[State]) -> Counter[State]:
-    return Counter({state: count for state, count in found.items() if state not in task.leaves})
+def _doable(task: _Task, found: Counter[str]) -> Counter[str]:
+    left = [word("counts", state) for state in task.leaves]
+    return Counter({state: count for state, count in found.items() if state not in left})
 
 
-def _result(jobs: Counter[State], left: Counter[State]) -> ChoreResult:
+def _result(jobs: Counter[str], left: Counter[str]) -> ChoreResult:
     return ChoreResult(dict(sorted(jobs.items())), dict(sorted(left.items())))

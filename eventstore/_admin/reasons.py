@@ -1,12 +1,12 @@
 """Why a job is where it is, in words, and what to do about it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import msgspec
 
 from eventstore._admin.showing import moment, stamp
 from eventstore._jobs.records import Failure, Header
+from eventstore._jobs.states import State, Wait
 from eventstore._redis.overview import ProcessCount
 from eventstore._redis.status import JobStatus, Situation
 from eventstore._support.text import counted
@@ -30,22 +30,22 @@ def for_queueing(delay_ms: int, *, replay: bool) -> str:
     return f"Published, with a delay of {delay_ms / 1e3:g} s." if delay_ms else "Published."
 
 
-def for_note(kind: str, detail: Any) -> str:
+def for_note(kind: str, detail: str) -> str:
     """For a line of the journal."""
     match kind:
-        case "done":
+        case State.DONE:
             return "Handled."
-        case "deduplicated" if not detail:
+        case State.DEDUPLICATED if not detail:
             return "Replaced by a newer event with the same deduplication key."
         case "merged":
             return f"Took the place of an older event with its deduplication key, in job {detail}."
-        case "skipped":
+        case State.SKIPPED:
             return SKIPPED
         case "accepted":
             return "Its condition said yes."
-        case "deduplicated":
+        case State.DEDUPLICATED:
             return f"Dropped as a duplicate of job {detail}, which stands for it."
-        case "dropped":
+        case State.DROPPED:
             return _DROPPED.get(detail, "Dropped.")
         case "returned":
             return f"Cut off by {_RETURNED.get(detail, 'the death of its process')}."
@@ -53,7 +53,7 @@ def for_note(kind: str, detail: Any) -> str:
             return "Queued again from the dead set."
         case "retry" if not detail:
             return "Put off, with no retry spent."
-        case "retry" | "dead" | "held":
+        case "retry" | "held" | State.DEAD:
             failure = msgspec.json.decode(detail or "{}", type=Failure)
             if kind == "held":
                 return f"Held. {failure.message}"
@@ -61,45 +61,44 @@ def for_note(kind: str, detail: Any) -> str:
     return f"{kind.capitalize()}."
 
 
-def for_present(where: JobStatus, processes: Sequence[ProcessCount]) -> tuple[str, str]:
-    """The state of a job that is in Redis, and the reason."""
+def for_present(where: JobStatus, processes: Sequence[ProcessCount]) -> str:
+    """For a job that is in Redis."""
     header, situation = where.job[1] or Header("default", "", ""), where.situation
     failure = situation.failure or Failure()
     alive = [process for process in processes if process.alive]
     unserved = not any(header.queue in process.queues for process in alive)
     nobody = f' No worker is listening to the queue "{header.queue}".' if unserved else ""
     due = stamp(moment(situation.score))
-    match situation.place:
-        case "dead":
-            return "dead", f"{_error(failure)} To run it again: eventstore dead retry {where.job[0]}"
-        case "held":
-            return "held", f"{failure.message} It runs when a worker appears that can read it."
-        case "running":
-            return "running", _in_process(next((each for each in alive if each.id == situation.lease), None))
-        case "scheduled" if header.failures:
-            return "retrying", f"{_error(failure)} Attempt {header.failures + 1} is due at {due}.{nobody}"
-        case "scheduled":
-            return "scheduled", f"Due at {due}.{nobody}"
-        case "line":
-            return "waiting", f"For its ordering key, which job {situation.behind} has.{nobody}"
-        case "suspect":
-            return "queued", f"To be run alone, since its process crashed.{nobody}"
-    if gate := _at_gate(situation):
-        return "waiting", gate + nobody
+    match situation.state:
+        case State.DEAD:
+            return f"{_error(failure)} To run it again: eventstore dead retry {where.job[0]}"
+        case State.RUNNING:
+            return _in_process(next((each for each in alive if each.id == situation.lease), None))
+        case State.RETRYING:
+            return f"{_error(failure)} Attempt {header.failures + 1} is due at {due}.{nobody}"
+        case State.SCHEDULED:
+            return f"Due at {due}.{nobody}"
+        case State.WAITING if situation.reason is Wait.HELD:
+            return f"{failure.message} It runs when a worker appears that can read it."
+        case State.WAITING:
+            return _waits_for(situation) + nobody
+    if situation.runs_alone:
+        return f"To be run alone, since its process crashed.{nobody}"
     if situation.switch == "drop":
-        return "queued", f"`eventstore drop` is in force for its worker, so it will be dropped.{nobody}"
-    return "queued", nobody.strip() or f'In the queue "{header.queue}", until a worker has room for it.'
+        return f"`eventstore drop` is in force for its worker, so it will be dropped.{nobody}"
+    return nobody.strip() or f'In the queue "{header.queue}", until a worker has room for it.'
 
 
-def _at_gate(situation: Situation) -> str | None:
-    if situation.switch == "defer":
-        return "For `eventstore resume`: its worker is deferred."
-    if situation.deferred_by:
-        return f"For its worker's health signal, which says: {situation.deferred_by}"
+def _waits_for(situation: Situation) -> str:
+    match situation.reason:
+        case Wait.ORDER:
+            return f"For its ordering key, which job {situation.behind} has."
+        case Wait.DEFERRED if situation.switch == "defer":
+            return "For `eventstore resume`: its worker is deferred."
+        case Wait.DEFERRED:
+            return f"For its worker's health signal, which says: {situation.deferred_by}"
     if situation.limit and situation.holders >= situation.limit:
         return f"For a slot: its worker has a concurrency limit of {situation.limit:,}."
-    if situation.place != "parked":
-        return None
     if situation.rate:
         count, period_ms = situation.rate
         return f"For its worker's rate limit, of {counted(count, 'job')} in {period_ms / 1e3:g} s."

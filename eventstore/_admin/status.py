@@ -35,6 +35,8 @@ class Hold(msgspec.Struct):
 
 
 class Status(msgspec.Struct):
+    """Its counts are named as `states.word` gives them for "counts". The fields are documented output."""
+
     ready: int
     scheduled: int
     waiting: int
@@ -53,7 +55,7 @@ def status() -> Status:
         lambda connection: (overview(connection), limiter_states(connection), held_counts(connection))
     )
     overviews = [counted for counted, _, _ in answers]
-    gates = merged_limiters(states for _, states, _ in answers)
+    limiters = merged_limiters(states for _, states, _ in answers)
     holds = _merged_holds([count for _, _, counts in answers for count in counts])
     queues = {name: Queue(name) for name in declared_queues()}
     processes: dict[str, Process] = {}
@@ -72,12 +74,12 @@ def status() -> Status:
     return Status(
         ready=sum(queue.ready for queue in queues.values()),
         scheduled=sum(counted.scheduled for counted in overviews),
-        waiting=sum(gate.parked + gate.in_line for gate in gates),
+        waiting=sum(each.parked + each.in_line for each in limiters),
         held=sum(hold.jobs for hold in holds),
         running=sum(process.running for process in processes.values()),
         dead=sum(counted.dead for counted in overviews),
         queues=[queues[name] for name in sorted(queues)],
-        gates=gates,
+        gates=limiters,
         holds=holds,
         unreachable=unreachable,
         processes=sorted(processes.values(), key=lambda process: (process.host, process.pid)),

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from eventstore._jobs.states import State, Wait, word
 from eventstore._redis.backlog import held_by_queue, scheduled_by_queue
 from eventstore._redis.connection import Connection
 from eventstore._redis.overview import overview
@@ -15,7 +16,10 @@ def unserved_hazards(connection: Connection) -> Iterator[Hazard]:
     alive = [process for process in server.processes if process.alive]
     served = {name for process in alive for name in process.queues}
     due = Counter({queue.name: queue.ready + queue.parked for queue in server.queues})
-    later = {"scheduled": scheduled_by_queue(connection), "held": held_by_queue(connection)}
+    later = {
+        word("counts", State.SCHEDULED): scheduled_by_queue(connection),
+        word("counts", State.WAITING, Wait.HELD): held_by_queue(connection),
+    }
     for name, jobs in sorted(sum(later.values(), +due).items()):
         if name not in served:
             states = ", ".join(f"{counts[name]:,} {state}" for state, counts in later.items() if counts[name])

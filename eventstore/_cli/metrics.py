@@ -31,9 +31,9 @@ def command(ctx: click.Context, port: int | None, host: str | None) -> None:
     require_urls()
     if port is None:
         click.echo(printable(generate_latest(collector).decode()), nl=False)
-        for trouble in collector._unreachable.values():
+        for trouble in collector.unreachable.values():
             warn(trouble)
-        ctx.exit(1 if collector._unreachable else 0)
+        ctx.exit(1 if collector.unreachable else 0)
     _serve(collector, host or "127.0.0.1", port)
 
 

@@ -2,27 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Literal
 
 import msgspec
 
 from eventstore._jobs.records import StoredJob
+from eventstore._jobs.states import State, Wait, word
 from eventstore._redis.connection import Connection
 from eventstore._redis.reading import open_records, split_record
 
-# As `status` names them. A waiting job is parked at its worker's limiter, or in line for its ordering key.
-State = Literal["ready", "scheduled", "waiting", "held", "running", "dead"]
-
-STATE_OF_PLACE: dict[bytes, State] = {
-    b"ready": "ready",
-    b"suspect": "ready",
-    b"scheduled": "scheduled",
-    b"parked": "waiting",
-    b"line": "waiting",
-    b"held": "held",
-    b"running": "running",
-    b"dead": "dead",
-}
 _PAGE = 500
 
 
@@ -34,8 +21,13 @@ class Choice(msgspec.Struct, frozen=True, omit_defaults=True):
     other_than: dict[str, bool] | None = msgspec.field(name="except", default=None)
 
 
-def count_jobs(connection: Connection, choice: Choice) -> Counter[State]:
-    return Counter(STATE_OF_PLACE[place] for _, place, _ in _rows(connection, choice, with_records=False))
+def counted_as(state: list[bytes]) -> str:
+    """The word that a job is counted under, given what Lua's `state_of` returns."""
+    return word("counts", State(state[0].decode()), Wait(state[1].decode()) if state[1:] else None)
+
+
+def count_jobs(connection: Connection, choice: Choice) -> Counter[str]:
+    return Counter(counted_as(state) for _, state, _ in _rows(connection, choice, with_records=False))
 
 
 def workers_with_jobs(connection: Connection) -> set[str]:
@@ -43,13 +35,15 @@ def workers_with_jobs(connection: Connection) -> set[str]:
     return {header.worker for header in headers if header}
 
 
-def read_jobs(connection: Connection, choice: Choice | None = None) -> Iterator[tuple[State, StoredJob]]:
-    for id, place, record in _rows(connection, choice or Choice(), with_records=True):
+def read_jobs(connection: Connection, choice: Choice | None = None) -> Iterator[tuple[str, StoredJob]]:
+    for id, state, record in _rows(connection, choice or Choice(), with_records=True):
         if job := _open(connection, id, record):
-            yield STATE_OF_PLACE[place], job
+            yield counted_as(state), job
 
 
-def _rows(connection: Connection, choice: Choice, *, with_records: bool) -> Iterator[list[bytes]]:
+def _rows(
+    connection: Connection, choice: Choice, *, with_records: bool
+) -> Iterator[tuple[bytes, list[bytes], bytes]]:
     cursor = None
     while cursor != b"0":
         cursor, rows = connection.run(
@@ -72,6 +66,7 @@ def _open(connection: Connection, id: bytes, record: bytes | None) -> StoredJob 
 
 
 def scheduled_by_queue(connection: Connection) -> Counter[str]:
+    """No key says which queue they are bound for, so this reads each one's header."""
     return _by_queue(connection, b"scheduled")
 
 

@@ -1,4 +1,4 @@
-"""Reading and emptying the keys of stock Dramatiq's Redis broker."""
+"""Reading and emptying the keys of Dramatiq's own Redis broker."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -10,10 +10,10 @@ from typing import NamedTuple, Protocol
 
 from eventstore._jobs.delivery import Delivery
 from eventstore._jobs.engine import ProcessOptions, Runtime
-from eventstore._jobs.outcomes import DONE, Defer, Interrupt, Outcome, shares_of
+from eventstore._jobs.outcomes import DONE, Defer, Outcome
 from eventstore._jobs.records import EVENTS
 from eventstore._redis.held import HeldJobs
-from eventstore._redis.lease import MAX_IDS_PER_CALL, Fetched, Lease, LeaseLost
+from eventstore._redis.lease import MAX_IDS_PER_CALL, Fetched, Lease, LeaseLost, stays_leased
 from eventstore._redis.limiter_rules import LimiterRules
 from eventstore._redis.stuck_jobs import StuckJobs
 from eventstore._redis.tally import Tally
@@ -278,7 +278,7 @@ class Fetcher:
             id, holding, outcome, still_runs = self._nacks[0]
             if self._leased.get(id) is holding:
                 self.lease.nack(id, outcome, still_runs=still_runs)
-                if not (still_runs or isinstance(shares_of(outcome)[0].outcome, Interrupt)):
+                if not stays_leased(outcome, still_runs=still_runs):
                     del self._leased[id]
             del self._nacks[0]
         if returning := self._returning[:]:

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+import msgspec
+
 from eventstore._jobs.outcomes import (
     Dead,
     Hold,
@@ -12,21 +14,30 @@ from eventstore._jobs.outcomes import (
     Outcome,
     Retry,
     Share,
+    Single,
     Skip,
     Snooze,
     failure_of,
     shares_of,
 )
 from eventstore._jobs.plans import new_id_stem
-from eventstore._jobs.records import StoredJob
-from eventstore._redis.connection import Argument, Connection, RedisTrouble
+from eventstore._jobs.records import Header, StoredJob
+from eventstore._jobs.states import State, Wait, word
+from eventstore._redis.connection import Connection, RedisTrouble
 from eventstore._redis.reading import event_ids, open_records
 from eventstore._support import json
 
 LIFETIME_MS = 8_000
 MAX_IDS_PER_CALL = 1_000
 
-_MOVES = {Retry: "retry", Snooze: "retry", Dead: "dead", Hold: "held", Interrupt: "keep", Skip: "skipped"}
+# An `Interrupt` has no move: the end of the lease decides.
+_MOVES: dict[type[Single], str] = {
+    Retry: word("journal", State.RETRYING),
+    Snooze: word("journal", State.SCHEDULED),
+    Hold: word("journal", State.WAITING, Wait.HELD),
+    Dead: word("journal", State.DEAD),
+    Skip: word("journal", State.SKIPPED),
+}
 
 logger = logging.getLogger("eventstore.worker")
 job_logger = logging.getLogger("eventstore.job")
@@ -52,6 +63,25 @@ class Fetched(NamedTuple):
     offers_used: dict[str, int]
 
 
+class _Share(msgspec.Struct, omit_defaults=True):
+    """As nack.lua reads it."""
+
+    id: str
+    delay_ms: int
+    move: str | None = None
+    failure: tuple[str, str] | None = None
+    body: int = 0  # Its number among the bodies, from 1. With none, it keeps the job's own.
+    compressed: bool = False
+    starts_afresh: bool = False
+    reported: bool = False
+    keyed: Header | None = None
+
+
+def stays_leased(outcome: Outcome, *, still_runs: bool) -> bool:
+    """While a job's thread may be at work, no other process may have the job."""
+    return still_runs or isinstance(shares_of(outcome)[0].outcome, Interrupt)
+
+
 class Lease:
     def __init__(self, connection: Connection, id: str) -> None:
         self.connection = connection
@@ -59,15 +89,15 @@ class Lease:
         self._epoch = 0
 
     def open(self, description: Mapping[str, object], rules: Mapping[str, object] | None = None) -> set[str]:
-        """Returns the ids that Redis has down as held."""
+        """Returns the ids that Redis has in this lease."""
         self._epoch += 1
         pairs = [
             part for worker, rule in (rules or {}).items() for part in (worker.encode(), json.encode(rule))
         ]
-        held = self.connection.run(
+        leased = self.connection.run(
             "open_lease", self.id, self._epoch, LIFETIME_MS, json.encode(description), *pairs
         )
-        return {id.decode() for id in held}
+        return {id.decode() for id in leased}
 
     def fetch(
         self,
@@ -106,38 +136,30 @@ class Lease:
         self.connection.run("nudge", self.id)
 
     def nack(self, job_id: str, outcome: Outcome, *, still_runs: bool = False) -> bool:
-        """Applies any outcome but `Done` and `Defer`. False if the lease does not hold the job.
+        """Applies any outcome but `Done` and `Defer`. False if the lease does not have the job.
 
-        One that `still_runs`, on a thread that is stuck, takes effect only when the lease ends.
+        The outcome of one that `stays_leased` takes effect only when the lease ends.
         """
         shares, plan, bodies = shares_of(outcome), [], list[bytes]()
         ids = [job_id, *(f"{new_id_stem()}0" for _ in shares[1:])]
         for id, share in zip(ids, shares, strict=True):
             single, failure = share.outcome, failure_of(share.outcome)
+            planned = _Share(
+                id,
+                single.delay_ms if isinstance(single, Retry | Snooze) else 0,
+                None if isinstance(single, Interrupt) else _MOVES[type(single)],
+                failure.for_lua() if failure else None,
+                starts_afresh=share.starts_afresh,
+                reported=isinstance(single, Dead) and single.reported,
+                keyed=single.keyed if isinstance(single, Snooze) else None,
+            )
             if share.body:
                 bodies.append(share.body.stored)
-            plan.append(
-                (
-                    id,
-                    _MOVES[type(single)],
-                    single.delay_ms if isinstance(single, Retry | Snooze) else 0,
-                    failure.for_lua() if failure else False,
-                    len(bodies) if share.body else 0,
-                    bool(share.body and share.body.compressed),
-                    share.starts_afresh,
-                    still_runs and id == job_id and not isinstance(single, Interrupt),
-                    isinstance(single, Dead) and single.reported,
-                    (isinstance(single, Snooze) and single.keyed) or False,
-                )
-            )
-        arguments: tuple[Argument, ...] = (
-            self.id,
-            job_id,
-            json.encode(plan),
-            _split_for_log(ids, shares),
-            *bodies,
-        )
-        return bool(self.connection.run("nack", *arguments, repeatable=False))
+                planned.body, planned.compressed = len(bodies), share.body.compressed
+            plan.append(planned)
+        stays = int(stays_leased(outcome, still_runs=still_runs))
+        arguments = (json.encode(plan), _split_for_log(ids, shares), *bodies)
+        return bool(self.connection.run("nack", self.id, job_id, stays, *arguments, repeatable=False))
 
     def hand_back(self, job_ids: Sequence[str]) -> None:
         for end in range(len(job_ids), 0, -MAX_IDS_PER_CALL):

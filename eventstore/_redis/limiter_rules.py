@@ -1,4 +1,4 @@
-"""The rules of this process's gates, kept current for Redis to apply at each fetch."""
+"""The rules of this process's limiters, kept current for Redis to apply at each fetch."""
 
 import threading
 from collections.abc import Callable, Mapping

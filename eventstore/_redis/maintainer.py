@@ -1,4 +1,4 @@
-"""The thread that does an fetcher's timed work while the fetching thread waits or has no room."""
+"""The thread that does a fetcher's timed work while the fetching thread waits or has no room."""
 
 import logging
 import threading

@@ -7,10 +7,10 @@ from itertools import chain
 
 import msgspec
 
-from eventstore._redis.backlog import STATE_OF_PLACE, Choice, State
+from eventstore._redis.backlog import Choice, counted_as
 from eventstore._redis.connection import REPLICA_WAIT_MS, Connection, RedisTrouble
 
-Steps = Iterator[Counter[State]]
+Steps = Iterator[Counter[str]]  # For each page, its jobs by state.
 
 
 def remove(connection: Connection, choice: Choice) -> Steps:
@@ -29,7 +29,7 @@ def move_within(connection: Connection, choice: Choice, queue: str) -> Steps:
 def move_between(
     source: Connection, target: Connection, shard: str, choice: Choice, queue: str, replicas: int
 ) -> Steps:
-    """Leaves running jobs, and the lines behind them."""
+    """Leaves running jobs, and the FIFOs behind them."""
     assert choice.queue
     moving = f"moving:{choice.queue}/{queue}/{shard}"
     # The first turn completes a run that was cut short.
@@ -41,7 +41,7 @@ def move_between(
             _write(source, target, jobs, (choice.queue, queue), replicas)
             ids = [job[0].decode() for job in jobs]
             source.run("move_done", moving, *map(msgspec.json.encode, ([e.decode() for e in entries], ids)))
-            yield Counter(STATE_OF_PLACE[msgspec.json.decode(job[2])[0].encode()] for job in jobs)
+            yield Counter(counted_as(job[6]) for job in jobs)
 
 
 def are_one_server(source: Connection, target: Connection) -> bool:
@@ -73,20 +73,19 @@ def _write(
 
 
 def _walk(connection: Connection, choice: Choice, **destination: str) -> Steps:
-    chore = msgspec.json.encode({"choice": choice, **destination})
+    task = msgspec.json.encode({"choice": choice, **destination})
     cursor = b"0"
     while cursor is not None:
-        cursor, places = connection.run("maintenance_scan", chore, cursor)
-        yield Counter(STATE_OF_PLACE[place] for place in places)
+        cursor, states = connection.run("maintenance_scan", task, cursor)
+        yield Counter(map(counted_as, states))
     for queue in (
         [choice.queue.encode()] if choice.queue else connection.command("SMEMBERS", connection.key("queues"))
     ):
         # Parked jobs are older than those that are still in the queue.
         for limiter in (*connection.command("SMEMBERS", connection.key("gates:") + queue), b""):
-            state: State = "waiting" if limiter else "ready"
             offset, anchor, more = 0, b"", True
             while more:
-                offset, anchor, taken, more = connection.run(
-                    "maintenance_sweep", chore, queue, limiter, offset, anchor
+                offset, anchor, taken, state, more = connection.run(
+                    "maintenance_sweep", task, queue, limiter, offset, anchor
                 )
-                yield Counter({state: taken})
+                yield Counter({counted_as(state): taken})

@@ -11,11 +11,11 @@ _ALSO = {
     "enqueue": ("shared/duplicates",),
     "fetch": ("shared/admission",),
     "hand_back": ("shared/admission",),
-    "backlog_page": ("shared/census",),
-    "status": ("shared/census",),
+    "backlog_page": ("shared/states", "shared/census"),
+    "status": ("shared/states",),
     **dict.fromkeys(
         ("maintenance_scan", "maintenance_sweep", "move_read", "move_write", "move_done"),
-        ("shared/census", "shared/maintenance"),
+        ("shared/states", "shared/census", "shared/maintenance"),
     ),
 }
 

@@ -1,4 +1,4 @@
-"""Where given jobs are on one server, and what they wait for."""
+"""What state given jobs are in on one server, and what they wait for."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from eventstore._jobs.records import Failure, StoredJob
+from eventstore._jobs.states import State, Wait
 from eventstore._redis.connection import Connection
 from eventstore._redis.reading import open_records
 
@@ -13,7 +14,9 @@ _AT_ONCE = 20
 
 
 class Situation(msgspec.Struct):
-    place: str  # As shared/census.lua names it.
+    state: State
+    reason: Wait | None = None
+    runs_alone: bool = False
     score: int = 0
     error: str = ""
     lease: str = ""

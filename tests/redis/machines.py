@@ -5,6 +5,7 @@ import os
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 
+from tests.redis.moves import watch_moves
 from tests.support.storage import keys
 
 _HUNT = int(os.environ.get("STORAGE_HUNT", 0))
@@ -17,8 +18,13 @@ _READS = {
 
 
 def run_machine(machine, link, *, on_redis, on_fakeredis):
+    def start():
+        if link.label != "fakeredis":  # There the same scripts run, but each look is slow.
+            watch_moves(link)
+        return machine(link)
+
     run_state_machine_as_test(
-        lambda: machine(link),
+        start,
         settings=settings(
             max_examples=(on_fakeredis if link.label == "fakeredis" else on_redis) * (_HUNT or 1),
             stateful_step_count=50,

@@ -9,8 +9,7 @@ end
 if #ids == 0 then return 0 end
 
 if ARGV[1] == "delete" then
-  for _, id in ipairs(ids) do note(id, (load(id)), "dropped", "deleted") end
-  forget(ids)
+  finish(ids, "dropped", { cause = "deleted" })
   return #ids
 end
 
@@ -23,12 +22,12 @@ end
 for _, id in ipairs(ids) do
   local header, body = load(id)
   header.unjudged = header.unjudged or died_unjudged(id, header)
-  -- Those that died for want of a key are judged one at a time, so that they join their lines in order.
+  -- Those that died for want of a key are judged one at a time, so that they join their FIFOs in order.
   if header.unjudged then header.o = header.o or "unjudged:" .. header.w end
   header.a, header.i, header.l, header.reports, header.superseded, header.r = nil, nil, nil, nil, nil, now
   save(id, header, body)
   note(id, header, "revived")
-  if join_line(id, header) then push("RPUSH", header.q, { id }) end
+  if join_fifo(id, header) then push("RPUSH", header.q, { id }) end
 end
 call("ZREM", UNREPORTED, unpack(ids))
 call("HDEL", ERRORS, unpack(ids))

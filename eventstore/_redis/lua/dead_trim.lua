@@ -9,12 +9,8 @@ for i = 1, #oldest, 2 do
   if not call("ZSCORE", UNREPORTED, id) then
     ids[#ids + 1] = id
     deleted[#ids] = { id, tonumber(oldest[i + 1]), cjson.encode(header), call("HGET", ERRORS, id) or "{}" }
-    note(id, header, "dropped", "trimmed")
   end
 end
-if #ids > 0 then
-  call("ZREM", DEAD, unpack(ids))
-  forget(ids)
-  redis.pcall("HINCRBY", COUNTS, "trimmed", #ids)
-end
+if #ids > 0 then call("ZREM", DEAD, unpack(ids)) end
+finish(ids, "dropped", { cause = "trimmed" })
 return deleted

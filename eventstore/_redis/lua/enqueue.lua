@@ -21,7 +21,7 @@ for _, entry in ipairs(entries) do
       call("SCARD", QUEUES)
     end
     checked[queue] = true
-    if job[2].o then call("LLEN", LINE .. job[2].o); call("HLEN", IN_LINE) end
+    if job[2].o then call("LLEN", FIFO .. job[2].o); call("HLEN", BEHIND) end
     if job[2].d then call("HLEN", LOCKS) end
     any_waits = any_waits or job[3] > 0 or job[4] > 0 or job[5]
   end
@@ -65,11 +65,11 @@ local function add(id, header, number, due, failure)
   if failure then
     header.unjudged = header.k == "events" or nil
     note_failure(id, failure[1], failure[2])
-    bury(id, header)
+    finish({ id }, "dead", { header = header })
   elseif due > now then
     header.r = due
-    if join_line(id, header) then schedule(id, due) end
-  elseif join_line(id, header) then
+    if join_fifo(id, header) then schedule(id, due) end
+  elseif join_fifo(id, header) then
     append(ready, header.q, id)
   end
   if header.d and not failure then
@@ -81,10 +81,10 @@ local function add(id, header, number, due, failure)
   end
 end
 
--- A renamed worker's job joins the line that its key already has under another of the worker's names.
+-- A renamed worker's job joins the FIFO that its key already has under another of the worker's names.
 local function follow_rename(header)
   for _, key in ipairs(header.aliases or {}) do
-    if call("EXISTS", LINE .. header.o) == 0 and call("EXISTS", LINE .. key) == 1 then header.o = key end
+    if call("EXISTS", FIFO .. header.o) == 0 and call("EXISTS", FIFO .. key) == 1 then header.o = key end
   end
   header.aliases = nil
 end

@@ -1,5 +1,5 @@
 -- The common case of enqueue.lua, for a third of its work: jobs that share a body, are ready now and meet
--- no gate. It has no shared code at its head, and decodes nothing. Whatever is unusual, it declines.
+-- no limiter. It has no shared code at its head, and decodes nothing. Whatever is unusual, it declines.
 -- ARGV: the body, its payload id or "", the field of `counts` or "", how many events to count,
 --   the log's log_header or "", the events' ids, the log's most bytes, its greatest age,
 --   then for each job its id, its queue, and its header without the closing brace

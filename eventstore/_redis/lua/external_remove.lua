@@ -1,4 +1,4 @@
--- Removes messages from stock Dramatiq's keys, once they are safe in ours.
+-- Removes messages from the keys of Dramatiq's own broker, once they are safe in ours.
 -- ARGV: Dramatiq's key prefix, the claimant, "queued" | "unacked" | "dead", the queue, then message ids
 -- Returns 1.
 local prefix, claimant, kind, queue = unpack(ARGV, 1, 4)

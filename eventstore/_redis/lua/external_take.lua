@@ -1,4 +1,4 @@
--- Reads a batch from stock Dramatiq's keys. Queued and unacked ids are claimed, so that no Dramatiq
+-- Reads a batch from the keys of Dramatiq's own broker. Queued and unacked ids are claimed, so that no Dramatiq
 -- worker fetches them meanwhile; claims that are still open come first. No message is removed.
 -- ARGV: Dramatiq's key prefix, the claimant, "queued" | "unacked" | "dead", the queue, the worker that
 --   holds the unacked, ms of silence after which it is dead, the most entries, about the most bytes

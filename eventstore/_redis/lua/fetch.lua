@@ -14,15 +14,12 @@ if call("HGET", EPOCHS, ARGV[1]) ~= ARGV[2] then return false end
 allow_when_full()
 
 if #done > 0 then
-  local held = {}
-  for i, is_held in ipairs(call("SMISMEMBER", lease, unpack(done))) do
-    if is_held == 1 then held[#held + 1] = done[i] end
+  local leased = {}
+  for i, is_leased in ipairs(call("SMISMEMBER", lease, unpack(done))) do
+    if is_leased == 1 then leased[#leased + 1] = done[i] end
   end
-  if #held > 0 then
-    call("SREM", lease, unpack(held))
-    forget(held)
-  end
-  if ARGV[8] ~= "[]" then pcall(add_fate, "done", ARGV[8]) end
+  if #leased > 0 then call("SREM", lease, unpack(leased)) end
+  finish(leased, "done", { timings = ARGV[8] ~= "[]" and ARGV[8] })
 end
 
 local next_due = earliest_due()
@@ -60,12 +57,12 @@ local function bury_stray(queue, entry)
   local header = { q = queue, w = "(unreadable)", k = "garbage", t = now }
   save(id, header, entry)
   note_failure(id, '{"type":"UnreadableJob","message":"The queue held an entry that is no job."}', "")
-  bury(id, header)
+  finish({ id }, "dead", { header = header })
 end
 
-local function park(command, queue, gate, id)
-  if call(command, parked_key(queue, gate.name), id) == 1 then call("SADD", GATES .. queue, gate.name) end
-  if gate.deferred_by then notices[#notices + 1] = { id, gate.name, "deferred", gate.deferred_by } end
+local function park(command, queue, limiter, id)
+  if call(command, parked_key(queue, limiter.name), id) == 1 then call("SADD", LIMITERS .. queue, limiter.name) end
+  if limiter.deferred_by then notices[#notices + 1] = { id, limiter.name, "deferred", limiter.deferred_by } end
 end
 
 -- Takes a job, or sends it where it must go first. `source` is "queue", "parked", "suspects" or "held".
@@ -76,20 +73,18 @@ local function consider(queue, source, id, record, has_parked)
   end
   if not any_rules and not has_parked then return take(id, record) end
   local header = read_header(record)
-  local gate = gate_of(header.w)
-  if header.superseded and not header.o then -- In a line, it can do no harm by running first.
-    note(id, header, "replaced", header.superseded)
-    forget({ id })
-  elseif gate.drop then
-    notices[#notices + 1] = { id, gate.name, "dropped", gate.drop }
-    note(id, header, "dropped", gate.drop)
-    forget({ id })
-  elseif source == "suspects" and gate.room <= 0 then
-    park("LPUSH", queue, gate, id)
-  elseif source == "queue" and (gate.room <= 0 or has_parked and has_parked[gate.name]) then
-    park("RPUSH", queue, gate, id)
+  local limiter = limiter_of(header.w)
+  if header.superseded and not header.o then -- In a FIFO, it can do no harm by running first.
+    finish({ id }, "deduplicated", { header = header, cause = header.superseded })
+  elseif limiter.drop then
+    notices[#notices + 1] = { id, limiter.name, "dropped", limiter.drop }
+    finish({ id }, "dropped", { header = header, cause = limiter.drop })
+  elseif source == "suspects" and limiter.room <= 0 then
+    park("LPUSH", queue, limiter, id)
+  elseif source == "queue" and (limiter.room <= 0 or has_parked and has_parked[limiter.name]) then
+    park("RPUSH", queue, limiter, id)
   else
-    pass_gate(gate, id)
+    pass_limiter(limiter, id)
     if header.s and source == "parked" then
       -- It keeps the slot while it waits for an idle process, or the jobs behind it would always get there first.
       call("ZADD", SUSPECTS .. queue, now, id)
@@ -101,23 +96,23 @@ local function consider(queue, source, id, record, has_parked)
   detours = detours - 1
 end
 
-local function hold_taken(from)
+local function lease_taken(from)
   if #ids >= from then call("SADD", lease, unpack(ids, from)) end
 end
 
--- `gate` is given for a list of parked jobs.
-local function serve(queue, list, gate, has_parked)
+-- `limiter` is given for a list of parked jobs.
+local function serve(queue, list, limiter, has_parked)
   local count = want - #ids
-  while #ids < want and detours > 0 and not (gate and gate.room <= 0) do
-    local candidates = call("LRANGE", list, 0, (gate and math.min(count, gate.room) or count) - 1)
+  while #ids < want and detours > 0 and not (limiter and limiter.room <= 0) do
+    local candidates = call("LRANGE", list, 0, (limiter and math.min(count, limiter.room) or count) - 1)
     if #candidates == 0 then return end
     local from, used = #ids + 1, 0
     for i, record in ipairs(call("HMGET", JOBS, unpack(candidates))) do
       if #ids >= want or detours <= 0 then break end
-      consider(queue, gate and "parked" or "queue", candidates[i], record, has_parked)
+      consider(queue, limiter and "parked" or "queue", candidates[i], record, has_parked)
       used = i
     end
-    hold_taken(from)
+    lease_taken(from)
     call("LTRIM", list, used, -1)
     count = math.max(count, 100)
   end
@@ -132,7 +127,7 @@ for _, queue in ipairs(busy) do
   while id and detours > 0 do
     give_up_reservation(id, queue)
     consider(queue, "suspects", id, call("HGET", JOBS, id))
-    hold_taken(1)
+    lease_taken(1)
     call("ZREM", SUSPECTS .. queue, id)
     if #ids > 0 then want = 0 end
     id = want > 0 and oldest_suspect(queue)[1]
@@ -145,13 +140,13 @@ local offers_used = {}
 
 local function serve_held()
   for worker, offered in pairs(cjson.decode(ARGV[7])) do
-    local gate, from, used = gate_of(worker), #ids + 1, 0
-    while used < #offered and #ids < want and detours > 0 and gate.room > 0 do
+    local limiter, from, used = limiter_of(worker), #ids + 1, 0
+    while used < #offered and #ids < want and detours > 0 and limiter.room > 0 do
       used = used + 1
       local record = unhold(worker, offered[used]) and call("HGET", JOBS, offered[used])
       if record then consider(read_header(record).q, "held", offered[used], record) end
     end
-    hold_taken(from)
+    lease_taken(from)
     offers_used[#offers_used + 1], offers_used[#offers_used + 2] = worker, used
   end
 end
@@ -162,24 +157,24 @@ if held_first and ARGV[7] ~= "{}" then serve_held() end
 local suspect_wait = -1
 for _, queue in ipairs(busy) do
   -- The queue and each list of parked jobs go first by turns, so no backlog holds up the others.
-  local gated, has_parked = call("SMEMBERS", GATES .. queue), nil
-  for _, name in ipairs(gated) do
+  local limited, has_parked = call("SMEMBERS", LIMITERS .. queue), nil
+  for _, name in ipairs(limited) do
     has_parked = has_parked or {}
     has_parked[name] = true
   end
-  for turn = 0, #gated do
-    local name = gated[(turn + math.floor(time[2] / 7)) % (#gated + 1)]
-    serve(queue, name and parked_key(queue, name) or QUEUE .. queue, name and gate_of(name), has_parked)
+  for turn = 0, #limited do
+    local name = limited[(turn + math.floor(time[2] / 7)) % (#limited + 1)]
+    serve(queue, name and parked_key(queue, name) or QUEUE .. queue, name and limiter_of(name), has_parked)
   end
 
   local runnable, waiting = call("LLEN", QUEUE .. queue) > 0, false
-  for _, name in ipairs((any_rules or has_parked) and call("SMEMBERS", GATES .. queue) or gated) do
-    local gate = gate_of(name)
+  for _, name in ipairs((any_rules or has_parked) and call("SMEMBERS", LIMITERS .. queue) or limited) do
+    local limiter = limiter_of(name)
     if call("EXISTS", parked_key(queue, name)) == 0 then
-      call("SREM", GATES .. queue, name)
+      call("SREM", LIMITERS .. queue, name)
     else
-      waiting, runnable = true, runnable or gate.room > 0
-      local reopens = gate.room <= 0 and reopens_at(gate)
+      waiting, runnable = true, runnable or limiter.room > 0
+      local reopens = limiter.room <= 0 and reopens_at(limiter)
       if reopens then next_due = math.min(next_due or reopens, reopens) end
     end
   end

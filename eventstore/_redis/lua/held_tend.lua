@@ -6,8 +6,8 @@ allow_when_full()
 for _, worker in ipairs(call("SMEMBERS", HOLDING)) do
   local expired = budget > 0 and call("ZRANGEBYSCORE", HELD .. worker, "-inf", now - ARGV[1], "LIMIT", 0, budget)
   for _, id in ipairs(expired or {}) do
-    bury(id, (load(id)))
     unhold(worker, id)
+    finish({ id }, "dead", {})
     buried[#buried + 1], budget = id, budget - 1
   end
   local newest = call("ZRANGE", HELD .. worker, -1, -1, "WITHSCORES")[2]

@@ -1,34 +1,34 @@
--- Does a chore for a page of the jobs that are in no queue or parked list.
--- ARGV: JSON of the chore, HSCAN's cursor
--- Returns { the next cursor, or nil at the end; the place that each job was in }.
-local chore = cjson.decode(ARGV[1])
-local removing = not chore.to and not chore.moving
-local cursor, jobs = scan_jobs(ARGV[2], chore.choice)
-local places = {}
+-- Does maintenance on a page of the jobs that are in no queue or parked list.
+-- ARGV: JSON of the task, HSCAN's cursor
+-- Returns { the next cursor, or nil at the end; the state that each job was in, as `state_of` gives it }.
+local task = cjson.decode(ARGV[1])
+local removing = not task.to and not task.moving
+local cursor, jobs = scan_jobs(ARGV[2], task.choice)
+local states = {}
 allow_when_full()
 
 if removing then
-  -- Lines go first, from the back, so that the removal of one job sets no other running.
+  -- FIFOs go first, from the back, so that the removal of one job sets no other running.
   for _, job in ipairs(jobs) do
-    for _ = 1, job.header.o and shorten_line(job.header, chore.choice, PAGE - #places) or 0 do
-      places[#places + 1] = "line"
+    for _ = 1, job.header.o and shorten_fifo(job.header, task.choice, PAGE - #states) or 0 do
+      states[#states + 1] = state_of("line", job.header)
     end
-    if #places == PAGE then return { ARGV[2], places } end
+    if #states == PAGE then return { ARGV[2], states } end
   end
 end
 
 for _, job in ipairs(jobs) do
-  local place, applies = job.place, false
-  if place == "line" or place == "running" then
-    applies = chore.to
-  elseif place == "dead" and not chore.to then
-    applies = chore.moving
-  elseif sorted_set_of(place, job.header) then
-    applies = take_out(job.id, job.header, place)
+  local location, applies = job.location, false
+  if location == "line" or location == "running" then
+    applies = task.to
+  elseif location == "dead" and not task.to then
+    applies = task.moving
+  elseif sorted_set_of(location, job.header) then
+    applies = take_out(job.id, job.header, location)
   end
   if applies then
-    dispose(chore, job.id, job.record, place, job.score)
-    places[#places + 1] = place
+    dispose(task, job.id, job.record, location, job.score)
+    states[#states + 1] = state_of(location, job.header)
   end
 end
-return { cursor ~= "0" and cursor, places }
+return { cursor ~= "0" and cursor, states }

@@ -1,8 +1,10 @@
--- Does a chore for a page of a queue, or of a parked list. The jobs that stay keep their order.
--- ARGV: JSON of the chore, the queue, the gate or "", how many jobs have been passed over, the last of them
--- Returns { how many have now been passed over, the last of them, how many were taken, 1 if there are more }.
-local chore, queue, gate = cjson.decode(ARGV[1]), ARGV[2], ARGV[3] ~= "" and ARGV[3]
-local list = gate and parked_key(queue, gate) or QUEUE .. queue
+-- Does maintenance on a page of a queue, or of a parked list. The jobs that stay keep their order.
+-- ARGV: JSON of the task, the queue, the limiter or "", how many jobs have been passed over, the last of them
+-- Returns { how many have now been passed over, the last of them, how many were taken, their state,
+--   1 if there are more }.
+local task, queue, limiter = cjson.decode(ARGV[1]), ARGV[2], ARGV[3] ~= "" and ARGV[3]
+local list = limiter and parked_key(queue, limiter) or QUEUE .. queue
+local location = limiter and "parked" or "ready"
 local offset, anchor = tonumber(ARGV[4]), ARGV[5]
 local GONE = ""
 allow_when_full()
@@ -15,7 +17,7 @@ end
 local length, ids = call("LLEN", list), call("LRANGE", list, offset, offset + PAGE - 1)
 local taken = {}
 for i, record in ipairs(#ids > 0 and call("HMGET", JOBS, unpack(ids)) or {}) do
-  if record and is_chosen(chore.choice, (read_header(record))) then
+  if record and is_chosen(task.choice, (read_header(record))) then
     call("LSET", list, offset + i - 1, GONE)
     taken[#taken + 1] = { ids[i], record }
   else
@@ -26,8 +28,8 @@ end
 if #taken > 0 then
   -- LREM walks from an end until it has its count: so one for the page, from the nearer end.
   call("LREM", list, offset * 2 < length and #taken or -#taken, GONE)
-  for _, job in ipairs(taken) do dispose(chore, job[1], job[2], gate and "parked" or "ready", gate) end
+  for _, job in ipairs(taken) do dispose(task, job[1], job[2], location, limiter) end
 end
-if gate and call("EXISTS", list) == 0 then call("SREM", GATES .. queue, gate) end
+if limiter and call("EXISTS", list) == 0 then call("SREM", LIMITERS .. queue, limiter) end
 tidy(queue)
-return { offset + #ids - #taken, anchor, #taken, offset + #ids < length and 1 or 0 }
+return { offset + #ids - #taken, anchor, #taken, state_of(location, {}), offset + #ids < length and 1 or 0 }

@@ -8,20 +8,23 @@ for _, entry in ipairs(cjson.decode(ARGV[2])) do call("LREM", moving, 1, entry) 
 local shortened = {}
 for _, id in ipairs(cjson.decode(ARGV[3])) do
   local header = load(id)
-  local line = header.o and LINE .. header.o
-  local is_first = line and call("LINDEX", line, 0) == id
-  if is_first and shortened[line] or take_out(id, header, "scheduled") or take_out(id, header, "dead") then
+  local fifo = header.o and FIFO .. header.o
+  local is_first = fifo and call("LINDEX", fifo, 0) == id
+  if is_first and shortened[fifo] or take_out(id, header, "scheduled") or take_out(id, header, "dead") then
     if is_first then
-      -- Here, since `forget` would let the next job run on this shard while this one runs on the other.
-      call("LPOP", line)
-      shortened[line] = true
-      if call("EXISTS", line) == 1 then count_in_line(header.w, -1) end
+      -- `leave_fifo` would let the next job run on this shard while this one runs on the other.
+      call("LPOP", fifo)
+      shortened[fifo] = true
+      if call("EXISTS", fifo) == 1 then count_behind(header.w, -1) end
     end
-    forget({ id })
+    -- The job has not ended, so this is not `finish`. It gave up its slot when it was reserved.
+    unlock(id, header)
+    drop_payload(header)
+    erase({ id })
   end
 end
-for line in pairs(shortened) do
-  local id = call("LINDEX", line, 0)
+for fifo in pairs(shortened) do
+  local id = call("LINDEX", fifo, 0)
   if id then reserve(moving, id, load(id), "line") end
 end
 return 1

@@ -12,18 +12,18 @@ for i = first_job, #ARGV, 5 do
   local id, record = ARGV[i], ARGV[i + 1]
   if call("HEXISTS", JOBS, id) == 0 then
     local header, start = read_header(record)
-    local place, detail, its_lock = unpack(cjson.decode(ARGV[i + 2]))
+    local location, detail, its_lock = unpack(cjson.decode(ARGV[i + 2]))
     if header.q == ARGV[1] then header.q = ARGV[2] end
     if header.p and call("HINCRBY", REFS, header.p, 1) == 1 then
       call("HSET", PAYLOADS, header.p, payloads[header.p])
     end
     if ARGV[i + 3] ~= "" then note_failure(id, ARGV[i + 3], ARGV[i + 4]) end
     if its_lock then call("HSETNX", LOCKS, header.d, its_lock) end
-    if place == "line" or place == "scheduled" then
+    if location == "line" or location == "scheduled" then
       detail = tonumber(header.r or 0) or 0
-      place = detail > now and "scheduled" or "ready"
+      location = detail > now and "scheduled" or "ready"
     end
-    if place == "dead" or join_line(id, header) then put_in(id, header, place, detail) end
+    if location == "dead" or join_fifo(id, header) then put_in(id, header, location, detail) end
     -- Last: if a step fails, the next run does not take the job for present.
     save(id, header, string.sub(record, start))
   end

@@ -1,47 +1,45 @@
--- Records what becomes of a held job that did not simply finish, and releases it, in one step.
--- A grouped job may come apart: the first part keeps the id, and the others are new jobs.
--- ARGV: lease, job id, the parts, JSON of each part's event ids or "", then their bodies. The parts are a JSON list of
---   [id, "retry" | "dead" | "held" | "keep" | "skipped", delay, failure or false, body number or 0, is compressed,
---    whether its count of attempts starts again, whether its thread still runs, whether its hooks have run,
---    and false, or for an event whose condition has now said yes, a header with its keys]
--- A job whose thread still runs keeps its slot and its key, and goes to its state when the lease ends.
--- Returns 1, or 0 if the lease does not hold the job.
-local lease, job_id = LEASE .. ARGV[1], ARGV[2]
+-- Records what becomes of a leased job that did not simply succeed, and takes it out of the lease, in one step.
+-- A grouped job may come apart: the first share keeps the id, and the others are new jobs.
+-- ARGV: lease, job id, "1" if the job stays in the lease, JSON of the shares (see _Share in lease.py),
+--   JSON of each share's event ids or "", then their bodies
+-- A job stays while its thread may still run. It keeps its slot and its key until the lease ends, and then makes
+-- its move. With no move, it is cut off like any other job of that lease.
+-- Returns 1, or 0 if the lease does not have the job.
+local lease, job_id, stays = LEASE .. ARGV[1], ARGV[2], ARGV[3] == "1"
 if call("SISMEMBER", lease, job_id) == 0 then return 0 end
 allow_when_full()
 
 local original, original_body = load(job_id)
-local parts = cjson.decode(ARGV[3])
-local still_runs = parts[1][8]
-if still_runs and original.u then return 1 end
+local shares = cjson.decode(ARGV[4])
+local first = shares[1]
+if stays and original.u then return 1 end
 original.u, original.n = nil, nil
-if ARGV[4] ~= "" then pcall(add_fate, "split", ARGV[4]) end
+if ARGV[5] ~= "" then pcall(add_history, "split", ARGV[5]) end
 
 -- A retry would undo the work of a job that has the same deduplication key and newer arguments.
-local newer = #parts == 1 and parts[1][2] == "retry" and parts[1][4] and not still_runs and original.superseded
-if newer or parts[1][2] == "skipped" then
-  if newer then note(job_id, original, "retry", parts[1][4][1]) end
-  note(job_id, original, newer and "replaced" or "skipped", newer)
-  forget({ job_id })
+local newer = #shares == 1 and first.move == "retry" and first.failure and not stays and original.superseded
+if newer or first.move == "skipped" then
+  if newer then note(job_id, original, "retry", first.failure[1]) end
+  finish({ job_id }, newer and "deduplicated" or "skipped", { header = original, cause = newer })
   call("SREM", lease, job_id)
   return 1
 end
 
--- Returns whether it has a line to join.
+-- Returns whether it has a FIFO to join.
 local function take_keys(id, header, keyed)
   local moves = header.o ~= keyed.o
-  if moves then leave_line(id, header) end
+  if moves then leave_fifo(id, header) end
   header.unjudged, header.a, header.o = nil, nil, keyed.o
   return moves
 end
 
-for index, part in ipairs(parts) do
-  local id, state, failure, number = part[1], part[2], part[4], part[5]
+for index, share in ipairs(shares) do
+  local id, move, failure = share.id, share.move, share.failure
   local header, body = {}, original_body
   for field, value in pairs(original) do header[field] = value end
-  if number > 0 then
+  if share.body then
     if index == 1 then drop_payload(original) end
-    body, header.p, header.z = ARGV[number + 4], nil, part[6] or nil
+    body, header.p, header.z = ARGV[share.body + 5], nil, share.compressed
     if #body > INLINE_BYTES then
       -- The job's own id may still name the payload that it shared with other subscribers.
       header.p = id .. "." .. (tonumber(header.a) or 0) .. "." .. #body
@@ -50,26 +48,26 @@ for index, part in ipairs(parts) do
       body = ""
     end
   end
-  if part[7] then header.a = nil end
+  if share.starts_afresh then header.a = nil end
   if failure then
-    if state ~= "held" then header.a = (tonumber(header.a) or 0) + 1 end
+    if move ~= "held" then header.a = (tonumber(header.a) or 0) + 1 end
     note_failure(id, failure[1], failure[2])
   end
   local is_new = index > 1
-  if part[10] then
-    is_new = take_keys(id, header, part[10])
+  if share.keyed then
+    is_new = take_keys(id, header, share.keyed)
     note(id, header, "accepted")
-  elseif state ~= "keep" and state ~= "dead" then
-    note(id, header, state, failure and failure[1])
+  elseif move and move ~= "dead" then
+    note(id, header, move, failure and failure[1])
   end
-  if index == 1 and still_runs then
-    header.u, header.n = state, part[3]
-  elseif state ~= "keep" then
-    set_aside(id, header, state, part[3], is_new, part[9])
+  if index == 1 and stays then
+    header.u, header.n = move, move and share.delay_ms
+  else
+    set_aside(id, header, move, share.delay_ms, is_new, share.reported)
   end
   save(id, header, body)
 end
 
--- Last, so that a script that fails half-way leaves the job held rather than nowhere.
-if parts[1][2] ~= "keep" and not still_runs then call("SREM", lease, job_id) end
+-- Last, so that a script that fails half-way leaves the job leased rather than nowhere.
+if not stays then call("SREM", lease, job_id) end
 return 1

@@ -8,8 +8,8 @@ for i, queue in ipairs(call("SMEMBERS", QUEUES)) do
   local header = oldest and load(oldest) or {}
   local ready_at = tonumber(header.r or header.t or now) or now
   local parked = 0
-  for _, gate in ipairs(call("SMEMBERS", GATES .. queue)) do
-    parked = parked + call("LLEN", parked_key(queue, gate))
+  for _, limiter in ipairs(call("SMEMBERS", LIMITERS .. queue)) do
+    parked = parked + call("LLEN", parked_key(queue, limiter))
   end
   queues[i] = { queue, call("LLEN", QUEUE .. queue) + call("ZCARD", SUSPECTS .. queue), ready_at, parked }
 end

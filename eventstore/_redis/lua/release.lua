@@ -33,7 +33,7 @@ local function cut_off(id, header)
     local cause = why == "interrupted" and "a shutdown" or "its process dying"
     local message = "Cut off " .. header.i .. " times, last by " .. cause .. "."
     note_failure(id, cjson.encode({ type = "Interrupted", message = message }), "")
-    bury(id, header)
+    finish({ id }, "dead", { header = header })
     buried[#buried + 1] = id
   else
     put_back(id, header)

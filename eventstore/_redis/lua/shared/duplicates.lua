@@ -11,8 +11,8 @@ end
 local function find_original(id, header)
   local expiry, owner = read_lock(header)
   local record = owner and call("HGET", JOBS, owner)
-  -- Merging with any job but the last of a line would carry the request past those in between.
-  if not record or header.o and call("LINDEX", LINE .. header.o, -1) ~= owner then return end
+  -- Merging with any job but the last of a FIFO would carry the request past those in between.
+  if not record or header.o and call("LINDEX", FIFO .. header.o, -1) ~= owner then return end
   local original, start = read_header(record)
   local locked, is_own = tonumber(expiry) > now, header.by == owner
   -- What is replayed is older than a live event.
@@ -27,10 +27,10 @@ local function find_original(id, header)
     -- A job in a list cannot be made to wait, so it gives way instead.
     if is_scheduled or not header.delay or header.delay == original.delay then return owner, original end
   elseif original.e and locked then
-    -- The new job follows the one that is under way, in a line that is made for the two if need be.
+    -- The new job follows the one that is under way, in a FIFO that is made for the two if need be.
     if not original.o then
       original.o = "after:" .. owner
-      join_line(owner, original)
+      join_fifo(owner, original)
     end
     header.o = original.o
   end

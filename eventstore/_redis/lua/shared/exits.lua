@@ -1,22 +1,6 @@
--- The ways out of a job: done or dropped, dead, held, or back to its queue.
+-- The ways out of a lease or a queue: to an end, to a later attempt, to be held, or back to the queue.
 
--- Removes every trace of jobs that are in no queue or sorted set.
-local function forget(ids)
-  local gates = call("HMGET", SLOTS, unpack(ids))
-  for i, record in ipairs(call("HMGET", JOBS, unpack(ids))) do
-    -- Most jobs hold nothing but their record, and a search for the fields costs less than decoding.
-    local head = record and string.sub(record, 1, string.find(record, "\n", 1, true) or 0) or ""
-    if gates[i] or string.find(head, '"o"', 1, true) or string.find(head, '"d"', 1, true) then
-      local header = read_header(record)
-      drop_payload(header)
-      if gates[i] then free_slot(ids[i], gates[i], header.q) end
-      unlock(ids[i], header)
-      leave_line(ids[i], header)
-    else
-      local at = string.find(head, '"p"', 1, true)
-      if at then drop_payload({ p = string.match(head, '^"p":"([%w.-]+)"', at) or read_header(record).p }) end
-    end
-  end
+local function erase(ids)
   call("HDEL", JOBS, unpack(ids))
   if call("HDEL", ERRORS, unpack(ids)) > 0 then
     call("HDEL", TRACEBACKS, unpack(ids))
@@ -24,35 +8,63 @@ local function forget(ids)
   end
 end
 
--- Every death passes here, once its error is stored. It is `reported` if its hooks have run.
-local function bury(id, header, reported)
-  call("ZADD", DEAD, now, id)
-  leave_gate(id, header)
-  unlock(id, header)
-  leave_line(id, header)
-  note(id, header, "dead", call("HGET", ERRORS, id))
-  redis.pcall("HINCRBY", COUNTS, "died", 1)
-  if not reported then call("ZADD", UNREPORTED, now, id) end
+-- Every job ends here, once it has been taken out of its list, set or lease. This frees its slot, its lock and its
+-- place in its FIFO, records its history, and counts it. Only a dead job is kept, and its error must be stored first.
+-- `reason` is one of the ends in _jobs/states.py. `about` may have:
+--   cause     For the history: why it was dropped, or the job that replaces it
+--   timings   For the history of done jobs, which share one line: JSON of [id, microseconds] for each
+--   header    That of a lone job, if the caller has it. It need not have been saved
+--   reported  The hooks of a dead job have run
+local function finish(ids, reason, about)
+  if about.timings then pcall(add_history, reason, about.timings) end
+  if #ids == 0 then return end
+  local limiters = call("HMGET", SLOTS, unpack(ids))
+  for i, record in ipairs(about.header and { false } or call("HMGET", JOBS, unpack(ids))) do
+    -- Most jobs are done and hold nothing but their record, and a search for the fields costs less than decoding.
+    local head = record and string.sub(record, 1, string.find(record, "\n", 1, true) or 0) or ""
+    if reason ~= "done" or limiters[i] or string.find(head, '"o"', 1, true) or string.find(head, '"d"', 1, true) then
+      local id, header = ids[i], about.header or read_header(record)
+      if limiters[i] then free_slot(id, limiters[i], header.q) end
+      unlock(id, header)
+      leave_fifo(id, header)
+      if reason == "dead" then
+        call("ZADD", DEAD, now, id)
+        if not about.reported then call("ZADD", UNREPORTED, now, id) end
+        note(id, header, reason, call("HGET", ERRORS, id))
+      else
+        drop_payload(header)
+        -- The journal keeps "deduplicated" for a request that never became a job.
+        if reason ~= "done" then note(id, header, reason == "deduplicated" and "replaced" or reason, about.cause) end
+      end
+    else
+      local at = string.find(head, '"p"', 1, true)
+      if at then drop_payload({ p = string.match(head, '^"p":"([%w.-]+)"', at) or read_header(record).p }) end
+    end
+  end
+  if reason ~= "dead" then erase(ids) end
+  local count = reason == "dead" and "died" or about.cause == "trimmed" and "trimmed"
+  if count then redis.pcall("HINCRBY", COUNTS, count, #ids) end
 end
 
 -- It keeps its ordering key, so later jobs with that key wait for it.
 local function hold(id, header)
-  leave_gate(id, header)
+  leave_limiter(id, header)
   call("ZADD", HELD .. header.w, now, id)
   call("SADD", HOLDING, header.w)
 end
 
--- Where a job goes after an attempt that did not finish it. One that `is_new` has yet to join its line.
-local function set_aside(id, header, state, delay, is_new, reported)
+-- Where a job goes after an attempt that did not succeed: `move` is the journal's word for its next state.
+-- One that `is_new` has yet to join its FIFO.
+local function set_aside(id, header, move, delay, is_new, reported)
   header.s = nil
-  if state == "retry" then
+  if move == "retry" then
     header.r = now + delay
-    leave_gate(id, header)
-    if not is_new or join_line(id, header) then schedule(id, header.r) end
-  elseif state == "held" then
+    leave_limiter(id, header)
+    if not is_new or join_fifo(id, header) then schedule(id, header.r) end
+  elseif move == "held" then
     hold(id, header)
   else
-    bury(id, header, reported)
+    finish({ id }, "dead", { header = header, reported = reported })
   end
 end
 
@@ -64,14 +76,14 @@ local function unhold(worker, id)
 end
 
 -- Puts a job that was taken, and did not finish, ahead of those that wait. It keeps its ordering key.
--- Returns true if they wait at its worker's gate, so that it is parked too.
+-- Returns true if they wait at its worker's limiter, so that it is parked too.
 local function put_back(id, header)
-  local gate = leave_gate(id, header) or header.w
+  local limiter = leave_limiter(id, header) or header.w
   if header.s then
     -- One that others wait behind goes first.
     call("ZADD", SUSPECTS .. header.q, header.o and now - 1 or now, id)
     announce(header.q)
-  elseif call("LPUSHX", parked_key(header.q, gate), id) > 0 then
+  elseif call("LPUSHX", parked_key(header.q, limiter), id) > 0 then
     announce(header.q)
     return true
   else

@@ -1,4 +1,4 @@
--- Heads every script but enqueue_ready.lua. KEYS[1] is "<namespace>:". docs/storage.md describes format 1 in full.
+-- Heads every script but enqueue_ready.lua. KEYS[1] is "<namespace>:". docs/internals/storage.md describes format 1.
 local FORMAT = 1
 local ns = KEYS[1]
 local call = redis.call
@@ -19,19 +19,19 @@ local DEAD = ns .. "dead"             -- sorted set: dead jobs, by time of death
 local UNREPORTED = ns .. "unreported" -- sorted set: dead jobs whose hooks have yet to run, by when to try
 local COUNTS = ns .. "counts"         -- hash: running totals, for the metrics
 local LEASES = ns .. "leases"         -- sorted set: worker processes, by expiry
-local LEASE = ns .. "lease:"          -- set per process: the job ids that it holds
+local LEASE = ns .. "lease:"          -- set per process: the ids of its running jobs
 local EPOCHS = ns .. "epochs"         -- hash: lease id -> a number that rises at each reconnection
 local PROCESSES = ns .. "processes"   -- hash: lease id -> host, pid and queues
 local NUDGE = ns .. "nudge:"          -- list per process: a token that ends its blocking wait
-local GATES = ns .. "gates:"          -- set per queue: the workers that have jobs parked there
-local PARKED = ns .. "parked:"        -- list per queue and worker: jobs that wait at the worker's gate
-local HOLDERS = ns .. "holders:"      -- set per worker: the jobs that are through its gate
-local SLOTS = ns .. "slots"           -- hash: job id -> the worker whose gate it is through
+local LIMITERS = ns .. "gates:"       -- set per queue: the workers that have jobs parked there
+local PARKED = ns .. "parked:"        -- list per queue and worker: jobs that wait at the worker's limiter
+local HOLDERS = ns .. "holders:"      -- set per worker: the jobs that are through its limiter
+local SLOTS = ns .. "slots"           -- hash: job id -> the worker whose limiter it is through
 local STARTS = ns .. "starts:"        -- sorted set per worker: recent starts, for its rate limit
 local RULES = ns .. "rules:"          -- hash per process: worker -> its limits, as that process sees them
 local SWITCHES = ns .. "switches"     -- hash: "state:", "limit:" or "rate:" and a worker -> what was set
-local LINE = ns .. "line:"            -- list per ordering key: job ids, of which only the first may run
-local IN_LINE = ns .. "in_line"       -- hash: worker -> how many of its jobs are behind another
+local FIFO = ns .. "line:"            -- list per ordering key: job ids, of which only the first may run
+local BEHIND = ns .. "in_line"        -- hash: worker -> how many of its jobs are behind another
 local LOCKS = ns .. "locks"           -- hash: deduplication key -> expiry and job id
 local HOLDING = ns .. "holding"       -- set: the workers that have held jobs
 local HELD = ns .. "held:"            -- sorted set per worker: jobs that a process could not read, by time

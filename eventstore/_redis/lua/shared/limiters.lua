@@ -1,43 +1,53 @@
--- What a job holds while others wait: a slot of its worker's gate, the head of its ordering key's
--- line, and its deduplication lock. Every way out of a job gives these up through this file.
+-- What a job holds while others wait: a slot of its worker's limiter, the head of its ordering key's
+-- FIFO, and its deduplication lock. `finish` gives them all up.
 local DEFAULT_LOCK_MS = 600000
 
-local function parked_key(queue, gate)
-  return PARKED .. queue .. "/" .. gate
+local function parked_key(queue, limiter)
+  return PARKED .. queue .. "/" .. limiter
 end
 
-local function free_slot(id, gate, queue)
+-- Returns { state, limit, rate }. A renamed worker obeys what was switched under an earlier name.
+local function switches_of(names)
+  local switch = {}
+  for _, name in ipairs(names) do
+    local set = call("HMGET", SWITCHES, "state:" .. name, "limit:" .. name, "rate:" .. name)
+    for i = 1, 3 do switch[i] = switch[i] or set[i] end
+  end
+  return switch
+end
+
+local function free_slot(id, limiter, queue)
   call("HDEL", SLOTS, id)
-  call("SREM", HOLDERS .. gate, id)
-  if call("SISMEMBER", GATES .. queue, gate) == 1 then signal(WAKE .. queue) end
+  call("SREM", HOLDERS .. limiter, id)
+  if call("SISMEMBER", LIMITERS .. queue, limiter) == 1 then signal(WAKE .. queue) end
 end
 
--- Returns the gate whose slot the job had.
-local function leave_gate(id, header)
-  local gate = call("HGET", SLOTS, id)
-  if gate then free_slot(id, gate, header.q) end
-  return gate
+-- Returns the limiter whose slot the job had.
+local function leave_limiter(id, header)
+  local limiter = call("HGET", SLOTS, id)
+  if limiter then free_slot(id, limiter, header.q) end
+  return limiter
 end
 
-local function count_in_line(worker, change)
-  if call("HINCRBY", IN_LINE, worker, change) <= 0 then call("HDEL", IN_LINE, worker) end
+local function count_behind(worker, change)
+  if call("HINCRBY", BEHIND, worker, change) <= 0 then call("HDEL", BEHIND, worker) end
 end
 
--- Returns true if the job may go ahead: it has no ordering key, or is first in its line.
-local function join_line(id, header)
-  if not header.o or call("RPUSH", LINE .. header.o, id) == 1 then return true end
-  count_in_line(header.w, 1)
+-- Returns true if the job may go ahead: it has no ordering key, or is first in its FIFO.
+local function join_fifo(id, header)
+  if not header.o or call("RPUSH", FIFO .. header.o, id) == 1 then return true end
+  count_behind(header.w, 1)
   return false
 end
 
-local function leave_line(id, header)
-  local line = header.o and LINE .. header.o
-  if not line or call("LINDEX", line, 0) ~= id then return end
-  call("LPOP", line)
-  local next_id = call("LINDEX", line, 0)
+local function leave_fifo(id, header)
+  local fifo = header.o and FIFO .. header.o
+  if not fifo or call("LINDEX", fifo, 0) ~= id then return end
+  call("LPOP", fifo)
+  local next_id = call("LINDEX", fifo, 0)
   if not next_id then return end
   local next_header, body = load(next_id)
-  count_in_line(next_header.w, -1)
+  count_behind(next_header.w, -1)
   if (tonumber(next_header.r or 0) or 0) > now then
     schedule(next_id, next_header.r)
   else

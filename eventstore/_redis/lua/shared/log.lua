@@ -1,4 +1,4 @@
--- The event log: a stream of events, and beside it a journal of their ids and of their jobs' fates.
+-- The event log: a stream of events, and beside it a journal of their ids and of their jobs' history.
 -- Both are cut into segments, and the oldest segment goes first. A damaged log never costs a job.
 local LOG = ns .. "log"                   -- stream: a header and a body for each body that was published
 local LOG_STATE = ns .. "log:state"       -- hash: the limits, the open segment, and the closed ones' totals
@@ -43,7 +43,7 @@ local function trim_log(regardless)
     if not oldest then break end
     local number, bytes, entries, ended = string.match(oldest, "(%d+) (%d+) (%d+) (%d+)")
     local fits = closed + 2 * log.capacity <= log.max_bytes and tonumber(ended) > now - log.max_age
-    -- With no entries, it has only the fates of events that are gone.
+    -- With no entries, it has only the history of events that are gone.
     if fits and entries ~= "0" and not regardless then break end
     if entries ~= "0" then
       call("XTRIM", LOG, "MAXLEN", math.max(call("XLEN", LOG) - entries, 0))
@@ -95,10 +95,10 @@ local function log_events(max_bytes, max_age, header, ids, body)
   add_line(entry .. "\tevents\t" .. ids .. "\n", #header + #body + 64)
 end
 
-local function add_fate(kind, json)
+local function add_history(kind, json)
   if open_segment() then add_line(now .. "\t" .. kind .. "\t" .. json .. "\n", 0) end
 end
 
 local function note(id, header, kind, detail)
-  if header.k == "events" then pcall(add_fate, kind, cjson.encode({ id, detail or "" })) end
+  if header.k == "events" then pcall(add_history, kind, cjson.encode({ id, detail or "" })) end
 end

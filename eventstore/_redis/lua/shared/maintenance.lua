@@ -1,81 +1,74 @@
--- Heads the chores' scripts: taking a job out of any place, and putting it into any.
-local function sorted_set_of(place, header)
-  return ({ dead = DEAD, scheduled = SCHEDULED, held = HELD .. header.w, suspect = SUSPECTS .. header.q })[place]
-end
+-- Heads the maintenance scripts: taking a job out of any location, and putting it into any.
 
 -- A fetch does this for a queue that it serves, but nobody may serve this one.
 local function tidy(queue)
-  if call("EXISTS", QUEUE .. queue, GATES .. queue, SUSPECTS .. queue) == 0 then
+  if call("EXISTS", QUEUE .. queue, LIMITERS .. queue, SUSPECTS .. queue) == 0 then
     call("SREM", QUEUES, queue)
     call("DEL", WAKE .. queue)
   end
 end
 
 -- For a job in a sorted set. Returns whether it was there.
-local function take_out(id, header, place)
-  if place == "held" then return unhold(header.w, id) end
-  if call("ZREM", sorted_set_of(place, header), id) == 0 then return false end
-  if place == "suspect" then tidy(header.q) end
-  if place == "scheduled" and call("EXISTS", SCHEDULED) == 0 then call("DEL", ALARM) end
+local function take_out(id, header, location)
+  if location == "held" then return unhold(header.w, id) end
+  if call("ZREM", sorted_set_of(location, header), id) == 0 then return false end
+  if location == "suspect" then tidy(header.q) end
+  if location == "scheduled" and call("EXISTS", SCHEDULED) == 0 then call("DEL", ALARM) end
   return true
 end
 
--- `detail` is a parked job's gate, or the score in a sorted set.
-local function put_in(id, header, place, detail)
-  if place == "ready" then
+-- `detail` is a parked job's limiter, or the score in a sorted set.
+local function put_in(id, header, location, detail)
+  if location == "ready" then
     push("RPUSH", header.q, { id })
-  elseif place == "parked" then
+  elseif location == "parked" then
     call("RPUSH", parked_key(header.q, detail), id)
-    call("SADD", GATES .. header.q, detail)
+    call("SADD", LIMITERS .. header.q, detail)
     announce(header.q)
-  elseif place == "held" then
+  elseif location == "held" then
     hold(id, header) -- As of now, or processes that have already looked past its time would miss it.
-  elseif place == "scheduled" then
+  elseif location == "scheduled" then
     schedule(id, detail)
   else
-    call("ZADD", sorted_set_of(place, header), detail, id)
-    if place == "suspect" then announce(header.q) end
+    call("ZADD", sorted_set_of(location, header), detail, id)
+    if location == "suspect" then announce(header.q) end
   end
 end
 
 -- A job on its way to another shard waits among the scheduled ones. So no worker here starts it, and it
--- comes back by itself if the chore dies. The list `moving` keeps the order, and where each job was.
+-- comes back by itself if the command dies. The list `moving` keeps the order, and where each job was.
 local RESERVED_MS, MOVING_MS = 60000, 3600000
 
-local function reserve(moving, id, header, place, detail)
-  if place ~= "dead" then
-    leave_gate(id, header)
+local function reserve(moving, id, header, location, detail)
+  if location ~= "dead" then
+    leave_limiter(id, header)
     call("ZADD", SCHEDULED, math.max(now + RESERVED_MS, tonumber(header.r or 0) or 0), id)
   end
-  call("RPUSH", moving, cjson.encode({ id, place, detail or 0 }))
+  call("RPUSH", moving, cjson.encode({ id, location, detail or 0 }))
   call("PEXPIRE", moving, MOVING_MS)
 end
 
--- What a chore does with a job that it has taken out. `chore` has `choice`, and `to` (a queue on this
+-- What maintenance does with a job that it has taken out. `task` has `choice`, and `to` (a queue on this
 -- server), `moving` (for another server), or neither (to remove the job).
-local function dispose(chore, id, record, place, detail)
+local function dispose(task, id, record, location, detail)
   local header, start = read_header(record)
-  if chore.moving then return reserve(ns .. chore.moving, id, header, place, detail) end
-  if not chore.to then
-    note(id, header, "dropped", "removed")
-    return forget({ id })
-  end
-  header.q = chore.to
+  if task.moving then return reserve(ns .. task.moving, id, header, location, detail) end
+  if not task.to then return finish({ id }, "dropped", { header = header, cause = "removed" }) end
+  header.q = task.to
   save(id, header, string.sub(record, start))
-  if place ~= "line" and place ~= "running" then put_in(id, header, place, detail) end
+  if location ~= "line" and location ~= "running" then put_in(id, header, location, detail) end
 end
 
--- Removes jobs from the end of a line, but never its first. Returns how many.
-local function shorten_line(header, choice, most)
-  local line, removed = LINE .. header.o, 0
-  while removed < most and call("LLEN", line) > 1 do
-    local id = call("LINDEX", line, -1)
+-- Removes jobs from the end of a FIFO, but never its first. Returns how many.
+local function shorten_fifo(header, choice, most)
+  local fifo, removed = FIFO .. header.o, 0
+  while removed < most and call("LLEN", fifo) > 1 do
+    local id = call("LINDEX", fifo, -1)
     local last = load(id)
     if not is_chosen(choice, last) then break end
-    call("RPOP", line)
-    count_in_line(last.w, -1)
-    note(id, last, "dropped", "removed")
-    forget({ id })
+    call("RPOP", fifo)
+    count_behind(last.w, -1)
+    finish({ id }, "dropped", { header = last, cause = "removed" })
     removed = removed + 1
   end
   return removed

@@ -1,0 +1,49 @@
+"""Holds every move that a script makes against the table of states."""
+
+import json
+from functools import partial
+
+from eventstore._jobs.states import MOVES, State, Wait
+from eventstore._redis.log import Log
+from eventstore._redis.status import job_statuses
+
+_ENDS = {"dropped": State.DROPPED, "replaced": State.DEDUPLICATED, "skipped": State.SKIPPED}
+
+
+def watch_moves(link):
+    """From an empty Redis on, a script fails if it leaves the table. Returns the moves that it sees."""
+    seen, after, run_then = set(), {}, partial(type(link).run_then, link)
+
+    def watched(name, arguments, *more, **options):
+        nonlocal after
+        if name in ("status", "log_search"):
+            return run_then(name, arguments, *more, **options)
+        replies = run_then(name, arguments, *more, **options)
+        before, after = after, _situations(link)
+        acked = json.loads(arguments[5]) if name == "fetch" else ()
+        for id in before | after:
+            old, reason = before[id].state if id in before else None, id in after and after[id].reason
+            new = after[id].state if id in after else State.DONE if id in acked else _end_of(link, id)
+            # A fetch takes a job as it falls due, and a job that is due waits at once if its limiter is full.
+            was_due = old in (State.SCHEDULED, State.RETRYING) and name == "fetch"
+            if was_due and new != old and new != State.READY and reason != Wait.ORDER:
+                seen.add((old, State.READY))
+                old = State.READY
+            if new != old:
+                seen.add((old, new))
+        assert not {move for move in seen if move[1] not in MOVES[move[0]]}, f"{name}.lua left the table"
+        return replies
+
+    link.run_then = watched
+    return seen
+
+
+def _situations(link):
+    ids = [id.decode() for id in link.command("HKEYS", link.key("jobs"))]
+    return {id: status.situation for id, status in job_statuses(link, ids).items()}
+
+
+def _end_of(link, id):
+    """Only an event's job has a history. The machines' other jobs go only by being dropped."""
+    kinds = [line.kind for line in Log(link).lines_with(f'["{id}",'.encode())]
+    return _ENDS[kinds[-1]] if kinds else State.DROPPED
