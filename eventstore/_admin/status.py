@@ -27,13 +27,6 @@ class Process(msgspec.Struct):
     running: int = 0
 
 
-class Hold(msgspec.Struct):
-    worker: str
-    jobs: int
-    oldest_seconds: float
-    reasons: list[str]
-
-
 class Status(msgspec.Struct):
     """Its counts are named as `states.word` gives them for "counts". The fields are documented output."""
 
@@ -45,7 +38,7 @@ class Status(msgspec.Struct):
     dead: int
     queues: list[Queue]
     gates: list[LimiterState]
-    holds: list[Hold]
+    holds: list[HeldCount]
     processes: list[Process]
     unreachable: dict[str, str]  # Shards that are left out of the counts, and why.
 
@@ -86,11 +79,11 @@ def status() -> Status:
     )
 
 
-def _merged_holds(counts: list[HeldCount]) -> list[Hold]:
-    holds: dict[str, Hold] = {}
-    for count in sorted(counts):
-        hold = holds.setdefault(count.worker, Hold(count.worker, 0, 0, []))
+def _merged_holds(counts: list[HeldCount]) -> list[HeldCount]:
+    holds: dict[str, HeldCount] = {}
+    for count in sorted(counts, key=msgspec.structs.astuple):
+        hold = holds.setdefault(count.worker, HeldCount(count.worker, 0, 0, []))
         hold.jobs += count.jobs
-        hold.oldest_seconds = max(hold.oldest_seconds, count.oldest_ms / 1000)
+        hold.oldest_seconds = max(hold.oldest_seconds, count.oldest_seconds)
         hold.reasons = list(dict.fromkeys(hold.reasons + count.reasons))
     return list(holds.values())

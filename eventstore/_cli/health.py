@@ -5,11 +5,12 @@ import sys
 import click
 
 from eventstore._admin.doctor import findings
-from eventstore._admin.status import Hold, Process, Queue, Status, status
+from eventstore._admin.status import Process, Queue, Status, status
 from eventstore._cli.durations import rounded
 from eventstore._cli.output import json_option, say, say_json, say_table
 from eventstore._cli.switches import describe_limits
 from eventstore._redis.connection import RedisTrouble
+from eventstore._redis.held import HeldCount
 from eventstore._redis.limiters import LimiterState
 
 
@@ -57,7 +58,7 @@ def _limiter_row(limiter: LimiterState) -> tuple[object, ...]:
     return limiter.worker, f"{limiter.parked:,}", f"{limiter.in_line:,}", switches or "-"
 
 
-def _hold_row(hold: Hold) -> tuple[object, ...]:
+def _hold_row(hold: HeldCount) -> tuple[object, ...]:
     return hold.worker, f"{hold.jobs:,}", rounded(hold.oldest_seconds), " ".join(hold.reasons[:3])
 
 

@@ -1,7 +1,6 @@
 """Reading and emptying the dead set, a page at a time, from either end."""
 
 import zlib
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -14,12 +13,23 @@ from eventstore._redis.reading import open_records
 PAGE = 400
 
 
+class Position(NamedTuple):
+    """Sorts as the dead set does, and still marks a place once its job has left."""
+
+    died_ms: int
+    id: str
+
+
 class DeadRecord(NamedTuple):
     id: str
     died_ms: int
     header: Header
     failure: Failure  # Without its traceback: see `details`.
     dead_set: "DeadSet"
+
+    @property
+    def position(self) -> Position:
+        return Position(self.died_ms, self.id)
 
 
 class DeadSet:
@@ -33,9 +43,13 @@ class DeadSet:
     def pages(self, after_ms: int = -1, until_ms: int | None = None) -> Iterator[list[DeadRecord]]:
         until = "+inf" if until_ms is None else until_ms
         after_id = b""
-        while rows := self._connection.run("dead_page", after_ms, after_id, until, PAGE):
+        while rows := self._connection.run("dead_page", "after", after_ms, after_id, PAGE, until):
             yield [_record(self, *row) for row in rows]
             after_id, after_ms = rows[-1][:2]
+
+    def newest_before(self, before: Position | None, count: int) -> list[DeadRecord]:
+        rows = self._connection.run("dead_page", "before", *(before or ("+inf", "")), count)
+        return [_record(self, *row) for row in rows]
 
     def find(self, ids: Sequence[str]) -> list[DeadRecord]:
         pages = (
@@ -85,37 +99,3 @@ def _record(dead_set: DeadSet, id: bytes, died_ms: int, header: bytes, error: by
     except (msgspec.DecodeError, UnicodeError):
         decoded = Header("default", "(unreadable)", GARBAGE)
     return DeadRecord(id.decode(errors="replace"), died_ms, decoded, _failure(error), dead_set)
-
-
-class Position(NamedTuple):
-    """Sorts as the dead set does, and still marks a place once its job has left."""
-
-    died_ms: int
-    id: str
-
-
-def newest_before(connection: Connection, before: Position | None, count: int) -> list[Position]:
-    key = connection.key("dead")
-    if before is None:
-        flat = connection.command("ZREVRANGE", key, 0, count - 1, "WITHSCORES")
-    elif end := _rank_of(connection, before):
-        flat = connection.command("ZRANGE", key, max(end - count, 0), end - 1, "WITHSCORES")
-    else:
-        return []
-    pairs = zip(flat[::2], flat[1::2], strict=True)
-    found = [Position(int(float(died)), id.decode(errors="replace")) for id, died in pairs]
-    # Ranks shift if jobs leave between the calls.
-    return sorted((each for each in found if before is None or each < before), reverse=True)
-
-
-def _rank_of(connection: Connection, position: Position) -> int:
-    """Any number of jobs may die in one millisecond, so this bisects them."""
-    key = connection.key("dead")
-    low, high = connection.send(
-        [("ZCOUNT", key, "-inf", f"({position.died_ms}"), ("ZCOUNT", key, "-inf", position.died_ms)]
-    )
-
-    def id_at(rank: int) -> bytes:
-        return b"".join(connection.command("ZRANGE", key, rank, rank)) or b"\xff"
-
-    return bisect_left(range(high), position.id.encode(), low, key=id_at)

@@ -10,7 +10,6 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
-from typing import NamedTuple
 
 import msgspec
 
@@ -29,10 +28,12 @@ _ENOUGH_FOUND = 5_000
 _START_OVER_EVERY = 600.0
 
 
-class HeldCount(NamedTuple):
+class HeldCount(msgspec.Struct):
+    """The fields are documented output."""
+
     worker: str
     jobs: int
-    oldest_ms: int
+    oldest_seconds: float
     reasons: list[str]  # Of a sample.
 
 
@@ -43,17 +44,11 @@ def tend_held(connection: Connection, hold_for_ms: int) -> tuple[dict[str, int],
 
 
 def held_counts(connection: Connection) -> list[HeldCount]:
-    return sorted(
-        HeldCount(
-            worker.decode(),
-            jobs,
-            max(oldest_ms, 0),
-            list(
-                dict.fromkeys(msgspec.json.decode(error, type=Failure).message for error in errors if error)
-            ),
-        )
-        for worker, jobs, oldest_ms, errors in connection.run("held_count")
-    )
+    counts = []
+    for worker, jobs, oldest_ms, errors in sorted(connection.run("held_count")):
+        reasons = dict.fromkeys(msgspec.json.decode(error, type=Failure).message for error in errors if error)
+        counts.append(HeldCount(worker.decode(), jobs, max(oldest_ms, 0) / 1000, list(reasons)))
+    return counts
 
 
 class HeldJobs:

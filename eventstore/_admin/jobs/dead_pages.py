@@ -8,8 +8,7 @@ import msgspec
 
 from eventstore._admin.jobs.dead import DeadJob, hidden_by_worker, listed, matcher
 from eventstore._admin.servers import from_each_server
-from eventstore._redis.connection import Connection
-from eventstore._redis.dead_set import PAGE, DeadRecord, DeadSet, Position, newest_before
+from eventstore._redis.dead_set import PAGE, DeadRecord, DeadSet, Position
 
 __all__ = ["DeadPage", "Position", "dead_page"]
 
@@ -28,13 +27,13 @@ def dead_page(size: int, *, before: Position | None = None, worker: str = "", er
     step, hidden_now = PAGE if worker or error else size + 1, hidden_by_worker()
 
     shards, _ = from_each_server(
-        lambda connection: _records(connection, newest_before(connection, before, step), step)
+        lambda connection: _records(dead := DeadSet(connection), dead.newest_before(before, step), step)
     )
-    records = iter(merge(*shards, key=_position, reverse=True))
+    records = iter(merge(*shards, key=lambda record: record.position, reverse=True))
     page = DeadPage([], 0, None)
     for record in islice(records, MOST_SEARCHED):
         page.searched += 1
-        page.next = _position(record)
+        page.next = record.position
         if matches(record):
             page.jobs.append(listed(record, hidden_now))
         if len(page.jobs) == size:
@@ -44,14 +43,7 @@ def dead_page(size: int, *, before: Position | None = None, worker: str = "", er
     return page
 
 
-def _records(connection: Connection, positions: list[Position], step: int) -> Iterator[DeadRecord]:
-    dead = DeadSet(connection)
-    while positions:
-        expected = set(positions)  # A job may have been retried since, and have died again.
-        found = dead.find([position.id for position in positions])
-        yield from (record for record in found if _position(record) in expected)
-        positions = newest_before(connection, positions[-1], step)
-
-
-def _position(record: DeadRecord) -> Position:
-    return Position(record.died_ms, record.id)
+def _records(dead: DeadSet, page: list[DeadRecord], step: int) -> Iterator[DeadRecord]:
+    while page:
+        yield from page
+        page = dead.newest_before(page[-1].position, step)

@@ -1,6 +1,6 @@
--- Reads dead jobs, oldest first. The cursor is a time and an id, so it holds while jobs are removed.
--- ARGV: the time to start after, the id within that time or "", the last time to include, how many;
---   or "ids" and job ids
+-- Reads dead jobs, and changes nothing. A cursor is a time and an id, so it holds while jobs are removed.
+-- ARGV: "ids" and job ids; or "after" or "before", a time, the id within that time or "" for all of it, how many,
+--   and for "after", the last time to include. "before" gives the newest first
 -- Returns { { id, time of death, header, error } ... }.
 
 -- By bytes, as a sorted set orders its ties. Lua's own comparison follows the server's locale.
@@ -28,10 +28,16 @@ if ARGV[1] == "ids" then
     local died = call("ZSCORE", DEAD, ARGV[i])
     if died then found[#found + 1] = ARGV[i]; found[#found + 1] = died end
   end
-else
-  local first = rank_after(ARGV[1], ARGV[2])
-  local stop = math.min(first + ARGV[4], call("ZCOUNT", DEAD, "-inf", ARGV[3]))
+elseif ARGV[1] == "after" then
+  local first = rank_after(ARGV[2], ARGV[3])
+  local stop = math.min(first + ARGV[4], call("ZCOUNT", DEAD, "-inf", ARGV[5]))
   if first < stop then found = call("ZRANGE", DEAD, first, stop - 1, "WITHSCORES") end
+else
+  local first = ARGV[3] == "" and call("ZCOUNT", DEAD, ARGV[2], "+inf")
+    or call("ZCARD", DEAD) - rank_after(ARGV[2], ARGV[3])
+  local died = call("ZSCORE", DEAD, ARGV[3])
+  if died and tonumber(died) == tonumber(ARGV[2]) then first = first + 1 end
+  found = call("ZREVRANGE", DEAD, first, first + ARGV[4] - 1, "WITHSCORES")
 end
 
 local page = {}
