@@ -5,7 +5,7 @@ import os
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from tests.redis.moves import watch_moves
+from tests.support.moves import watch_moves
 from tests.support.storage import keys
 
 _HUNT = int(os.environ.get("STORAGE_HUNT", 0))

@@ -5,22 +5,34 @@ from pathlib import Path
 
 import pytest
 
-from eventstore._admin.status import Status
-from eventstore._config.settings import Settings
-from eventstore._jobs.outcomes import Dead, Hold, Retry, Share, Skip, Snooze, Split
-from eventstore._jobs.plans import Publication
-from eventstore._jobs.records import EVENTS, Body, Header
-from eventstore._jobs.states import FINAL, MOVES, State, Wait, word
-from eventstore._redis import maintenance
-from eventstore._redis.backlog import Choice
-from eventstore._redis.dead_set import DeadSet
-from eventstore._redis.enqueue import enqueue
-from eventstore._redis.held import tend_held
-from eventstore._redis.in_memory import advance_clock
-from eventstore._redis.limiters import set_limit, set_state
-from eventstore._redis.status import job_statuses
-from tests.redis.moves import watch_moves
-from tests.support.kit import RawJob, entries_for
+from tests.support.internals import (
+    FINAL,
+    MOVES,
+    Choice,
+    Publication,
+    Settings,
+    State,
+    Status,
+    Wait,
+    enqueue,
+    job_statuses,
+    remove_chosen,
+    tend_held,
+    word,
+)
+from tests.support.kit import (
+    EVENTS,
+    Body,
+    DeadSet,
+    Header,
+    RawJob,
+    advance_clock,
+    entries_for,
+    outcomes,
+    set_limit,
+    set_state,
+)
+from tests.support.moves import watch_moves
 from tests.support.storage import FAILURE, HOUR, keys, link_to, open_lease, take
 
 PAGE = (Path(__file__).parents[2] / "docs/reference/states.md").read_text()
@@ -58,7 +70,7 @@ class Jobs:
         return situation.state, situation.reason
 
     def remove_all(self):
-        list(maintenance.remove(self.link, Choice()))
+        list(remove_chosen(self.link, Choice()))
         dead = DeadSet(self.link)
         dead.act("delete", [record.id for page in dead.pages() for record in page])
 
@@ -76,8 +88,8 @@ def request(arguments):
 
 def run_and_end(jobs):
     jobs.ack(jobs.running())
-    jobs.after(Skip())
-    DeadSet(jobs.link).act("retry", [jobs.after(Dead(FAILURE))])
+    jobs.after(outcomes.Skip())
+    DeadSet(jobs.link).act("retry", [jobs.after(outcomes.Dead(FAILURE))])
     jobs.lease.hand_back(list(take(jobs.lease)))
     jobs.add(failure=FAILURE)
 
@@ -86,13 +98,13 @@ def fall_due(jobs):
     for _ in range(2):
         advance_clock(jobs.link, 2 * HOUR)
         jobs.ack(*take(jobs.lease))
-        jobs.after(Snooze(HOUR))
-        jobs.after(Retry(HOUR, FAILURE))
+        jobs.after(outcomes.Snooze(HOUR))
+        jobs.after(outcomes.Retry(HOUR, FAILURE))
         jobs.add(HOUR)
 
 
 def take_turns(jobs):
-    dead = jobs.after(Dead(FAILURE), ordering_key="a")
+    dead = jobs.after(outcomes.Dead(FAILURE), ordering_key="a")
     first = jobs.running(ordering_key="a")
     DeadSet(jobs.link).act("retry", [dead])
     jobs.ack(first)
@@ -102,9 +114,9 @@ def take_turns(jobs):
 
 
 def come_apart(jobs):
-    failed = Share(Retry(HOUR, FAILURE), Body(b"{}"))
-    jobs.after(Split((failed, failed)))
-    first = jobs.after(Split((Share(Snooze(0)), failed)), ordering_key="a")
+    failed = outcomes.Share(outcomes.Retry(HOUR, FAILURE), Body(b"{}"))
+    jobs.after(outcomes.Split((failed, failed)))
+    first = jobs.after(outcomes.Split((outcomes.Share(outcomes.Snooze(0)), failed)), ordering_key="a")
     assert first in take(jobs.lease)
     jobs.ack(first)
 
@@ -119,18 +131,18 @@ def meet_a_limit(jobs):
 
 
 def be_held(jobs):
-    jobs.after(Hold("Too new."))
+    jobs.after(outcomes.Hold("Too new."))
     advance_clock(jobs.link, 2 * HOUR)
     tend_held(jobs.link, HOUR)
-    jobs.after(Hold("Too new."))
+    jobs.after(outcomes.Hold("Too new."))
 
 
 def fail_and_be_replaced(jobs):
     jobs.lease.open({}, {"Worker": {"name": "Worker"}})
     first = jobs.running(**request("1"))
     jobs.add(**request("2"))
-    jobs.lease.nack(first, Retry(HOUR, FAILURE))
-    jobs.lease.nack(*take(jobs.lease), Retry(HOUR, FAILURE))
+    jobs.lease.nack(first, outcomes.Retry(HOUR, FAILURE))
+    jobs.lease.nack(*take(jobs.lease), outcomes.Retry(HOUR, FAILURE))
     jobs.add(HOUR, **request("3"))
 
 
@@ -167,11 +179,11 @@ def test_a_move_that_the_table_lacks_is_caught(jobs, monkeypatch):
     watch_moves(jobs.link)
     monkeypatch.delitem(MOVES[State.RUNNING], State.SCHEDULED)
     with pytest.raises(AssertionError, match=r"nack\.lua left the table"):
-        jobs.after(Snooze(HOUR))
+        jobs.after(outcomes.Snooze(HOUR))
 
 
 def test_a_waiting_job_has_its_reason(jobs):
-    held = jobs.after(Hold("Too new."), ordering_key="a")
+    held = jobs.after(outcomes.Hold("Too new."), ordering_key="a")
     behind = jobs.add(ordering_key="a")
     set_limit(jobs.link, "Worker", 1)
     jobs.running()
