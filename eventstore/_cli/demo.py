@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import click
 
@@ -93,6 +93,20 @@ def _copy_starter(destination: Path) -> None:
     click.echo("  python -m codehost.walkthrough   # in a second terminal: publish some events")
 
 
+class _Fact(Protocol):
+    label: str
+    read: Callable[[], object]
+    expected: object
+
+
+class _Step(Protocol):
+    """As the reference application's walkthrough has it, which is imported only once it has been copied."""
+
+    act: Callable[[], object]
+    workers: list[str]
+    facts: list[_Fact]
+
+
 class _Tour:
     def __init__(self, worker: Tethered, stop: StopRequest) -> None:
         self._worker = worker
@@ -131,7 +145,7 @@ class _Tour:
                     next_request = next(requests) + time.monotonic()
                 time.sleep(0.02)
 
-    def _take(self, step: Any) -> list[str]:
+    def _take(self, step: _Step) -> list[str]:
         """Returns what went wrong."""
         earlier = len(read_ledger())
         before = [fact.read() for fact in step.facts]

@@ -7,8 +7,8 @@ from starlette.responses import Response
 
 from eventstore._admin.catalog.event_map import Edge, EventMap, MapEvent
 from eventstore._admin.metrics import totals
+from eventstore._admin.rows import WorkerRow, known_map, worker_rows
 from eventstore.dashboard._visit import Visit
-from eventstore.dashboard._workers import WorkerRow, known_map, worker_rows
 
 
 class Fan(NamedTuple):

@@ -1,39 +1,18 @@
 """Queues against their targets, now and over time."""
 
-from collections.abc import Iterable
 from itertools import pairwise
-from typing import NamedTuple
 
 from starlette.responses import Response
 
-from eventstore._admin.metrics import Sample, WorkerCounts, history, totals
-from eventstore._admin.status import Queue
-from eventstore._jobs.counts import TARGETS
+from eventstore._admin.metrics import Sample, history, totals
+from eventstore._admin.rows import QueueRow, known_map, queue_row, worker_rows
 from eventstore.dashboard._charts import Chart, chart
 from eventstore.dashboard._formats import duration
 from eventstore.dashboard._visit import Problem, Visit
-from eventstore.dashboard._workers import WorkerRow, known_map, worker_rows
 
 PERIODS = {"15m": 900, "1h": 3_600, "6h": 21_600, "24h": 86_400}
 _POINTS = 90
 _MOST_CHARTED = 8
-
-
-class QueueRow(NamedTuple):
-    queue: Queue
-    urgency: str | None  # That of its most urgent worker.
-    target_seconds: float | None
-    counts: WorkerCounts
-
-    @property
-    def state(self) -> str:
-        if self.queue.ready and not self.queue.processes:
-            return "no process"
-        if not self.queue.ready:
-            return "clear"
-        if self.target_seconds is None:
-            return "no target"
-        return "late" if self.queue.lag_seconds > self.target_seconds else "on time"
 
 
 def page(visit: Visit) -> Response:
@@ -42,7 +21,7 @@ def page(visit: Visit) -> Response:
         raise Problem(400, "There is no such period", f"Choose one of {', '.join(PERIODS)}.")
     status = visit.status
     workers = worker_rows(known_map(), totals(), status).values()
-    rows = [_row(queue, workers) for queue in status.queues]
+    rows = [queue_row(queue, workers) for queue in status.queues]
     samples = history(PERIODS[period], _POINTS)
     charted = [row for row in rows if row.queue.name == chosen] or _worth_charting(rows, samples)
     return visit.page(
@@ -54,17 +33,6 @@ def page(visit: Visit) -> Response:
         throughput=_throughput(samples),
         charts=[(row, *_charts(row, samples)) for row in charted],
     )
-
-
-def _row(queue: Queue, workers: Iterable[WorkerRow]) -> QueueRow:
-    counts, urgencies = WorkerCounts(queue.name), set()
-    for row in workers:
-        if row.declared and row.declared.queue == queue.name:
-            urgencies.add(row.declared.urgency)
-            for field in ("started", "started_in_time", "ran", "ran_in_time"):
-                setattr(counts, field, getattr(counts, field) + getattr(row.counts, field))
-    urgency = min(urgencies, key=lambda name: TARGETS[name].start_seconds or float("inf"), default=None)
-    return QueueRow(queue, urgency, TARGETS[urgency].start_seconds if urgency else None, counts)
 
 
 def _worth_charting(rows: list[QueueRow], samples: list[Sample]) -> list[QueueRow]:

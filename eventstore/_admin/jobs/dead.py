@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import asdict, replace
 
 from eventstore._admin.servers import app_if_any, servers
 from eventstore._admin.showing import hides_values, moment, shown, withheld
@@ -49,8 +50,8 @@ class DeadJobDetail(DeadJob, omit_defaults=True):
 
     traceback: str
     events: list[msgspec.Raw] | None = None
-    args: Any = None
-    kwargs: Any = None
+    args: msgspec.Raw | None = None
+    kwargs: msgspec.Raw | None = None
     raw: str | None = None
 
 
@@ -96,13 +97,13 @@ class DeadJobs:
         """`reveal` gives the error's message even where the event has hidden fields."""
         for record in self._oldest_first():
             body, traceback = record.dead_set.details(record)
-            failure = msgspec.structs.replace(record.failure, traceback=traceback)
+            failure = replace(record.failure, traceback=traceback)
             if reveal:
-                failure = msgspec.structs.replace(failure, message=failure.withheld or failure.message)
+                failure = replace(failure, message=failure.withheld or failure.message)
             elif hides_values(body, record.header.hidden_fields):
                 failure = withheld(failure)
             content = _content(record.header, body)
-            yield DeadJobDetail(**_summary(record, failure), traceback=failure.traceback, **content)
+            yield DeadJobDetail(**asdict(_summary(record, failure)), traceback=failure.traceback, **content)
 
     def act(self, action: Literal["retry", "delete"]) -> Iterator[int]:
         """Works a page at a time as it is iterated, and yields how many jobs each page had."""
@@ -152,7 +153,7 @@ def hidden_by_worker() -> set[str]:
 
 
 def listed(record: DeadRecord, hidden_now: set[str]) -> DeadJob:
-    return DeadJob(**_summary(record, _shown_failure(record, hidden_now)))
+    return _summary(record, _shown_failure(record, hidden_now))
 
 
 def _shown_failure(record: DeadRecord, hiding: set[str]) -> Failure:
@@ -163,19 +164,19 @@ def _shown_failure(record: DeadRecord, hiding: set[str]) -> Failure:
     return withheld(failure) if hides_values(body, header.hidden_fields) else failure
 
 
-def _summary(record: DeadRecord, failure: Failure) -> dict[str, Any]:
+def _summary(record: DeadRecord, failure: Failure) -> DeadJob:
     header = record.header
-    return {
-        "id": record.id,
-        "worker": header.worker,
-        "queue": header.queue,
-        "error_class": failure.type,
-        "error_message": failure.message,
-        "attempts": header.failures,
-        "interruptions": header.interruptions,
-        "enqueued_at": moment(header.enqueued_ms) if header.enqueued_ms else None,
-        "died_at": moment(record.died_ms),
-    }
+    return DeadJob(
+        id=record.id,
+        worker=header.worker,
+        queue=header.queue,
+        error_class=failure.type,
+        error_message=failure.message,
+        attempts=header.failures,
+        interruptions=header.interruptions,
+        enqueued_at=moment(header.enqueued_ms) if header.enqueued_ms else None,
+        died_at=moment(record.died_ms),
+    )
 
 
 def _content(header: Header, body: bytes) -> dict[str, Any]:
