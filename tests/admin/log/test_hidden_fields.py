@@ -43,6 +43,7 @@ def test_no_command_or_log_shows_them_but_handlers_and_replays_get_them(cli, unc
         (subscriber("b"), Paid, {"when": lambda event: {}[event.data["people"][0]["email"]]}),
     )
     EventStore.publish(event := Paid(data=DATA))
+    run_jobs()
     cli("replay", "--to", "a", "--yes")
     run_jobs()
     assert seen == [DATA, DATA]
