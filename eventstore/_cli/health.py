@@ -9,6 +9,7 @@ from eventstore._admin.status import Process, Queue, Status, status
 from eventstore._cli.durations import rounded
 from eventstore._cli.output import json_option, say, say_json, say_table
 from eventstore._cli.switches import describe_limits
+from eventstore._jobs.states import State, Wait
 from eventstore._redis.connection import RedisTrouble
 from eventstore._redis.held import HeldCount
 from eventstore._redis.limiters import LimiterState
@@ -28,13 +29,9 @@ def show_status(as_json: bool) -> None:
 
 
 def _show(now: Status) -> None:
-    rare = {"waiting": now.waiting, "held": now.held}
+    rare = (State.WAITING, Wait.HELD)
     counts = {
-        "ready": now.ready,
-        "scheduled": now.scheduled,
-        **rare,
-        "running": now.running,
-        "dead": now.dead,
+        name: getattr(now, name) for name in (State.READY, State.SCHEDULED, *rare, State.RUNNING, State.DEAD)
     }
     say("Jobs: " + ", ".join(f"{n:,} {name}" for name, n in counts.items() if n or name not in rare))
     say()

@@ -10,6 +10,7 @@ from eventstore._admin.maintenance import ChoreResult, Maintenance, is_served, m
 from eventstore._cli.common import set_by_signals
 from eventstore._cli.durations import Milliseconds
 from eventstore._cli.output import answer, json_option, say, say_json, warn, with_progress
+from eventstore._jobs.states import State
 from eventstore._support.text import counted
 from eventstore.errors import EventStoreError
 
@@ -109,11 +110,11 @@ def remove(workers: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
     result = _run(removal(workers), "remove", dry_run=dry_run, as_json=as_json)
     if not result.total and not result.left:
         warn("No job has that worker. For a class that no longer exists, give its whole name.")
-    if "running" in result.left:
+    if State.RUNNING in result.left:
         warn("Running jobs are left to finish. If one is retried, run this again.")
-    if "dead" in result.left:
+    if State.DEAD in result.left:
         warn("Dead jobs are left. To delete them, use `eventstore dead delete --worker`.")
-    if result.left.keys() - {"running", "dead"}:
+    if result.left.keys() - {State.RUNNING, State.DEAD}:
         raise EventStoreError("Jobs are still being queued. Stop what queues them, and run this again.")
 
 

@@ -16,6 +16,7 @@ from eventstore._admin.compatibility.stored_jobs import BacklogReport
 from eventstore._admin.compatibility.verdict import Verdict, judge
 from eventstore._cli.common import quietly_loaded_app
 from eventstore._cli.output import json_option, one_line, say, say_json, say_table, warn
+from eventstore._jobs.states import State
 from eventstore._support.text import counted
 
 
@@ -89,7 +90,7 @@ def _say_backlog(report: BacklogReport) -> None:
     if say_table(("WORKER", "STATE", "JOBS", "EXAMPLE", "CAUSE"), rows):
         say()
     for row in report.retired:
-        command = "dead delete --worker" if row.state == "dead" else "jobs remove"
+        command = "dead delete --worker" if row.state == State.DEAD else "jobs remove"
         has = f"{row.worker} is retired, and still has {counted(row.jobs, f'{row.state} job')}."
         say(one_line(f"{has} Before deleting its class, run `eventstore {command} {row.worker}`."))
 

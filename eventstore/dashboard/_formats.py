@@ -10,9 +10,17 @@ import msgspec
 from markupsafe import Markup
 
 from eventstore._events.cloud_event import known_events
+from eventstore._jobs.states import State, Wait, word
 from eventstore._support.text import counted, printable
 
 _LONGEST_PAYLOAD = 20_000
+# A badge's colour, by its word: a job's state, or how a queue, a process or a switch stands.
+_TONES: dict[str, str] = {
+    **dict.fromkeys((State.DONE, "on time", "clear", "alive"), "good"),
+    **dict.fromkeys((State.RUNNING, word("explain", State.READY), State.SCHEDULED), "busy"),
+    **dict.fromkeys((State.RETRYING, State.WAITING, Wait.HELD, Wait.DEFERRED), "warn"),
+    **dict.fromkeys((State.DEAD, "late", "no process", "lost", "dropping"), "bad"),
+}
 
 
 def duration(seconds: float) -> str:
@@ -77,5 +85,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "class_name": lambda name: name.rpartition(".")[2] or name,
     "event_name": event_name,
     "with_commands": with_commands,
+    "tone": lambda name: _TONES.get(name, ""),
     **{each.__name__: each for each in (counted, duration, ago, moment, share, shorten, payload, key)},
 }

@@ -15,6 +15,7 @@ import msgspec
 
 from eventstore._admin.servers import servers
 from eventstore._jobs.spec import WorkerSpec
+from eventstore._jobs.states import State
 from eventstore._redis.backlog import Choice, read_jobs
 from eventstore._sql.backend import Backend
 from eventstore._sql.inbox import _key
@@ -69,6 +70,6 @@ def _unfinished(names: Sequence[str]) -> Iterator[tuple[Identity, str | None]]:
     decode = msgspec.json.Decoder(Identity).decode_lines
     for connection in servers().values():
         for state, (_, header, body) in read_jobs(connection, Choice(only=dict.fromkeys(names, True))):
-            if header and state != "dead":
+            if header and state != State.DEAD:
                 with suppress(ValueError, RecursionError):  # It has no events.
                     yield from ((identity, header.forced_by) for identity in decode(body))
