@@ -15,11 +15,18 @@ from tests.support.servers import RedisServer
 # They configure their process, so test_packaging.py runs them in another, as the starter's tests.
 collect_ignore = ["reference_app"]
 
+LONGEST = ("tests/chaos/", "tests/test_typing.py", "tests/test_tutorial.py", "tests/test_packaging.py")
+
 
 def pytest_sessionstart(session):
     """The tests start about a thousand processes, and without bytecode each would compile the package."""
     if not hasattr(session.config, "workerinput"):
         compileall.compile_dir(Path(eventstore.__file__).parent, quiet=1)
+
+
+def pytest_collection_modifyitems(items):
+    """Long tests go first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: not item.nodeid.startswith(LONGEST))
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,6 @@ import os
 import threading
 import time
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import psutil
 
@@ -18,7 +17,6 @@ from tests.support.projects import Project
 from tests.support.servers import RedisServer
 from tests.support.storage import link_to
 
-_ROOT = Path(__file__).parents[2]
 _STARTING = threading.Lock()
 
 
@@ -90,7 +88,6 @@ class Rig(ExitStack):
         self.project = Project(folder)
         self.project.env |= {
             "EVENTSTORE_APP": "tests.chaos.app",
-            "PYTHONPATH": str(_ROOT),
             sabotage.VARIABLE: settings.sabotage or "",
         }
         self.servers, self.links, self.proxies, self.hosts, self.publishers = [], [], [], [], []

@@ -14,6 +14,8 @@ import psutil
 from tests.support.waiting import wait_for
 
 BIN = Path(sys.executable).parent
+ROOT = Path(__file__).parents[2]
+NOT_INSTALLED = f"{Path(__file__).with_name('not_installed')}{os.pathsep}"
 
 # The module `kit`, which a project's code can import.
 KIT = '''
@@ -107,18 +109,25 @@ class Project:
     def __init__(self, folder, url=None):
         self.folder = folder
         self.env = clean_environment() | {"EVENTSTORE_APP": "app", "PYTHONDONTWRITEBYTECODE": "1"}
+        self.env["PYTHONPATH"] = NOT_INSTALLED + (os.environ.get("PYTHONPATH") or str(ROOT))
         if url:
             self.env["EVENTSTORE_URL"] = url
         self._running = []
         self.write(KIT, "kit.py")
 
     def write(self, source, name="app.py"):
+        self._install_for(source)
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(textwrap.dedent(source))
         return path
 
+    def _install_for(self, source):
+        if "opentelemetry" in source or "fastapi" in source:  # FastAPI requires it.
+            self.env["PYTHONPATH"] = self.env["PYTHONPATH"].removeprefix(NOT_INSTALLED)
+
     def run(self, *command, check=True, env=None, **options):
+        self._install_for(str(command))
         result = subprocess.run(
             [BIN / command[0], *map(str, command[1:])],
             cwd=self.folder,

@@ -5,7 +5,6 @@ import random
 import time
 from collections import Counter
 from contextlib import ExitStack
-from pathlib import Path
 from signal import SIGCONT, SIGKILL, SIGSTOP
 
 from tests.chaos.audit import Verdict
@@ -29,7 +28,6 @@ class Bank(ExitStack):
         self.callback(self.project.close)
         self.project.env |= {
             "EVENTSTORE_APP": "tests.chaos.bank.app",
-            "PYTHONPATH": str(Path(__file__).parents[3]),
             "BANK_DATABASE_URL": self.database.url,
             "BANK_WITHOUT_INBOX": "" if inbox else "1",
         }
