@@ -117,7 +117,7 @@ def test_doctor_shows_the_call_that_blocks_the_event_loop(project):
 
 def test_a_stuck_thread_keeps_a_slot_of_a_limit_that_an_operator_has_set(project):
     project.write(app(HANGING + '    assert not is_open("broken_release")'))
-    project.cli("limit", "Blocked", 1)
+    project.ask("limit", "Blocked", 1)
     project.python("Blocked.perform_async('first'), Blocked.perform_async('second')")
     worker = project.start("eventstore", "worker")
     worker.wait_for_output("died with status", 2)

@@ -139,7 +139,7 @@ def test_a_thread_that_outlives_its_time_limit_keeps_its_slot_until_its_process_
     assert (first["n"], second["n"]) == (1, 2)
     assert second["pid"] != first["pid"]
     assert (project.folder / "at_exit").read_text() == "1 0"  # Still held, and not yet dead.
-    assert [job["worker"] for job in json.loads(project.cli("dead", "list", "--json").stdout)] == [
+    assert [job["worker"] for job in json.loads(project.ask("dead", "list", "--json").stdout)] == [
         "app.Stuck"
     ]
 
@@ -162,7 +162,7 @@ def test_parked_jobs_hold_up_no_other_worker_and_leave_redis_idle(project, redis
     project.worker("--threads", 2)
     project.python("Slow.bulk_perform_async([(n,) for n in range(5000)]); Other.perform_async()")
     project.wait_for_records(1, by="other")
-    status = json.loads(project.cli("status", "--json").stdout)
+    status = json.loads(project.ask("status", "--json").stdout)
     assert (status["waiting"], status["ready"]) == (4999, 0)
 
     def scripts_and_seconds():
@@ -222,5 +222,5 @@ def test_a_job_whose_condition_raised_is_retried_in_its_line(project):
     """)
     )
     project.python("for n in range(3): ping(n=n)")
-    project.cli("dead", "retry", "--all")
-    assert json.loads(project.cli("status", "--json").stdout)["waiting"] == 2
+    project.ask("dead", "retry", "--all")
+    assert json.loads(project.ask("status", "--json").stdout)["waiting"] == 2

@@ -145,7 +145,7 @@ def test_the_next_tick_waits_for_a_slow_run_unless_cron_overlap_is_set(project):
     project.wait_for_records(1, started="Slow")
     project.wait_for_records(4, started="Overlapping")
     assert len(project.records(started="Slow")) == 1
-    assert json.loads(project.cli("status", "--json").stdout)["waiting"] == 1
+    assert json.loads(project.ask("status", "--json").stdout)["waiting"] == 1
     project.open("go")
     assert most_at_once(project.wait_for_records(2, by="Slow")) == 1
 

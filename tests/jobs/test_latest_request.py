@@ -150,7 +150,7 @@ def test_a_burst_before_and_during_a_run_ends_with_its_last_event(project, redis
     assert leftover_keys(redis_server) == []
 
     def state(n):
-        return json.loads(project.cli("explain", f"event-{n}", "--json").stdout)["deliveries"][0]["state"]
+        return json.loads(project.ask("explain", f"event-{n}", "--json").stdout)["deliveries"][0]["state"]
 
     assert [state(n) for n in (1, 3, 5, 6)] == [
         "deduplicated",
@@ -163,7 +163,7 @@ def test_a_burst_before_and_during_a_run_ends_with_its_last_event(project, redis
 def test_a_replay_does_not_take_the_place_of_a_live_event(project):
     project.write(app(BURST))
     project.python("send(1, 2, 3)")
-    project.cli("replay", "--to", "Index", "--force", "--yes")
+    project.ask("replay", "--to", "Index", "--force", "--yes")
     project.open("go")
     project.worker()
     assert project.wait_for_records(1, size=2000)[0]["n"] == 3

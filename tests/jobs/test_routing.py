@@ -135,11 +135,11 @@ def test_shards_are_served_together_and_one_that_is_down_costs_only_its_own(proj
             == redis_server.client.llen("eventstore:queue:default")
             == 1
         )
-        assert json.loads(project.cli("status", "--json").stdout)["ready"] == 2
+        assert json.loads(project.ask("status", "--json").stdout)["ready"] == 2
 
         worker = project.worker()
         project.wait_for(lambda: mail.client.zcard("eventstore:dead"))
-        assert "1" in project.cli("dead", "delete", "--worker", "Mailer", "--yes").stdout
+        assert "1" in project.ask("dead", "delete", "--worker", "Mailer", "--yes").stdout
 
         mail.kill()
         result = project.python("""

@@ -22,14 +22,14 @@ APP = app("""
 
 
 def gates(project):
-    return json.loads(project.cli("status", "--json").stdout)["gates"]
+    return json.loads(project.ask("status", "--json").stdout)["gates"]
 
 
 def test_deferred_jobs_wait_through_a_restart_and_dropped_ones_are_discarded(project, redis_server):
     project.write(APP)
     project.open("go")
     worker = project.worker()
-    assert "app.Mailer is deferred" in project.cli("defer", "Mailer").stdout
+    assert "app.Mailer is deferred" in project.ask("defer", "Mailer").stdout
     project.python("ping(n=1)")
     worker.wait_for_output("job_status=deferred job_deferred_by=switch")
     worker.stop()
@@ -40,14 +40,14 @@ def test_deferred_jobs_wait_through_a_restart_and_dropped_ones_are_discarded(pro
     assert [(gate["worker"], gate["state"], gate["parked"]) for gate in gates(project)] == [
         ("app.Mailer", "defer", 2)
     ]
-    project.cli("resume", "old.Mailer")
+    project.ask("resume", "old.Mailer")
     rows = project.wait_for_records(2, by="mailer")
     assert [(row["n"], row["attempt"]) for row in rows] == [(1, 1), (2, 1)]
 
-    project.cli("drop", "app.Mailer")
+    project.ask("drop", "app.Mailer")
     project.python("ping(n=3)")
     worker.wait_for_output("job_status=dropped")
-    project.cli("resume", "Mailer")
+    project.ask("resume", "Mailer")
     worker.stop()
     assert len(project.records(by="mailer")) == 2
     assert leftover_keys(redis_server) == []
@@ -59,22 +59,20 @@ def test_limit_overrides_the_code_while_it_runs(project):
     project.python("for n in range(6): ping(n=n)")
     project.wait_for_records(1, started=True)
     assert (
-        project.cli("limit", "Mailer", "4", "--rate", "100/m").stdout
+        project.ask("limit", "Mailer", "4", "--rate", "100/m").stdout
         == "app.Mailer: 4 at a time, 100 in 60 s.\n"
     )
     project.wait_for_records(4, started=True)
     assert gates(project)[0]["parked"] == 2
     project.open("go")
     assert most_at_once(project.wait_for_records(6, by="mailer")) == 4
-    assert "the limits in its code apply" in project.cli("limit", "Mailer", "--reset").stdout
+    assert "the limits in its code apply" in project.ask("limit", "Mailer", "--reset").stdout
 
 
 def test_a_misspelt_worker_or_rate_is_refused(project, redis_server):
     project.write(APP)
-    result = project.cli("drop", "Mailr", check=False)
-    assert (result.returncode, 'Did you mean "Mailer"?' in result.stderr) == (2, True)
-    result = project.cli("limit", "Mailer", "--rate", "100", check=False)
-    assert (result.returncode, "as in 100/1m" in result.stderr) == (2, True)
+    assert 'Did you mean "Mailer"?' in project.ask("drop", "Mailr", exits=2).stderr
+    assert "as in 100/1m" in project.ask("limit", "Mailer", "--rate", "100", exits=2).stderr
     assert leftover_keys(redis_server) == []
 
 

@@ -36,7 +36,7 @@ def test_a_worker_drains_what_format_1_stored(project, redis_server):
         subprocess.run(["redis-cli", "-s", redis_server.socket], stdin=commands, check=True)
     project.write(APP)
     worker = project.worker()
-    project.cli("dead", "retry", "dead")
+    project.ask("dead", "retry", "dead")
 
     project.wait_for_records(len(FIRST_ATTEMPTS) + 1)
 

@@ -18,16 +18,16 @@ HOOKS = """
 
 
 def delivery(project, event_id):
-    [found] = json.loads(project.cli("explain", event_id, "--json").stdout)["deliveries"]
+    [found] = json.loads(project.ask("explain", event_id, "--json").stdout)["deliveries"]
     return found
 
 
 def metric(project, name):
-    return float(re.search(rf"^eventstore_{name}{{.*}} (.+)$", project.cli("metrics").stdout, re.M)[1])
+    return float(re.search(rf"^eventstore_{name}{{.*}} (.+)$", project.ask("metrics").stdout, re.M)[1])
 
 
 def dead_jobs(project):
-    return json.loads(project.cli("dead", "list", "--json").stdout)
+    return json.loads(project.ask("dead", "list", "--json").stdout)
 
 
 def test_a_job_that_dies_of_interruptions_runs_both_hooks_for_each_event(project):
@@ -49,7 +49,7 @@ def test_a_job_that_dies_of_interruptions_runs_both_hooks_for_each_event(project
     project.worker()
     project.wait_for_records(2, hook="on_error", error="Interrupted")
     assert [row["n"] for row in project.records(hook="retries_exhausted", error="Interrupted")] == [1, 2]
-    project.cli("dead", "delete", "--all", "--yes")
+    project.ask("dead", "delete", "--all", "--yes")
     assert "Failed for good: Interrupted" in delivery(project, "e1")["steps"][-2]["what"]
     assert metric(project, "jobs_died_total") == 1
 
@@ -119,12 +119,12 @@ def test_dead_retry_asks_a_condition_that_raised_again_and_keeps_its_delay_and_o
     project.python("for n in range(6): EventStore.publish(Ping(data={'n': n}, id=f'e{n}'))")
     project.worker()
     project.wait_for_records(6, hook="retries_exhausted", error="ZeroDivisionError")
-    project.cli("dead", "retry", "--all")
+    project.ask("dead", "retry", "--all")
     project.wait_for_records(12, hook="retries_exhausted", error="ZeroDivisionError")
     assert project.records(attempt=1) == []
 
     project.open("mended")
-    project.cli("dead", "retry", "--all")
+    project.ask("dead", "retry", "--all")
     if delay:
         project.wait_for(lambda: delivery(project, "e1")["state"] == "scheduled")
         assert project.records(attempt=1) == []

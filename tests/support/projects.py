@@ -7,7 +7,9 @@ import subprocess
 import sys
 import textwrap
 from contextlib import suppress
+from importlib import invalidate_caches
 from pathlib import Path
+from unittest import mock
 
 import psutil
 
@@ -146,6 +148,19 @@ class Project:
 
     def cli(self, *arguments, **options):
         return self.run("eventstore", *arguments, **options)
+
+    def ask(self, *arguments, exits=0):
+        """As `cli`, for a fraction of the cost: the app is loaded in this process, and then forgotten."""
+        # Not at the top, since the benchmarks have no pytest, and the released code has another inside.
+        from tests.support import commands, isolation
+
+        invalidate_caches()
+        with (
+            isolation.unconfigured_process(self.folder),
+            mock.patch.dict(os.environ, self.env),
+            mock.patch.object(sys, "dont_write_bytecode", True),
+        ):
+            return commands.run(*arguments, exits=exits)
 
     def start(self, *command, env=None):
         log = self.folder / f"process-{len(self._running)}.log"

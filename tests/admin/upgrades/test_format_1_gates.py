@@ -68,7 +68,7 @@ def test_a_worker_drains_the_gates_lines_locks_holds_switches_and_cron_of_format
     )
     assert ran("Deferred") == []
 
-    project.cli("resume", "Deferred")
+    project.ask("resume", "Deferred")
     assert {row["attempt"] for row in project.wait_for_records(10)} == {1}
     assert worker.stop() == 0
     assert leftover_keys(redis_server) == [
