@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from eventstore._app.app import current_app
 from eventstore._redis.safety import Hazard
-from eventstore._sql.backend import NAME_A_DATABASE, Backlog, DatabaseTrouble, MissingTable, Table
+from eventstore._sql.backend import NAME_A_DATABASE
+from eventstore._sql.database import DatabaseTrouble, MissingTable
+from eventstore._sql.outbox import Backlog, Outbox
 from eventstore._sql.relay import Relay
 from eventstore._sql.rows import now_ms
 from eventstore._support.text import counted
@@ -24,7 +26,7 @@ def create_tables() -> None:
     current_app().backend.create_tables()
 
 
-def outbox_hazards(table: Table) -> Iterator[Hazard]:
+def outbox_hazards(table: Outbox) -> Iterator[Hazard]:
     try:
         backlogs = table.backlog()
     except (DatabaseTrouble, MissingTable) as error:

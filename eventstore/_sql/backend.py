@@ -7,98 +7,25 @@ and has a `database_url` gets SQLAlchemy's. `session=` always means SQLAlchemy, 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
-from typing import NamedTuple, Protocol
 
 from eventstore._config.settings import Settings
 from eventstore._execution.chain import AsyncProceed, Call, Proceed, Step
 from eventstore._jobs.spec import WorkerSpec
-from eventstore._sql.client import Client
-from eventstore._sql.rows import Row
-from eventstore.errors import ConfigurationError, EventStoreError, PublishError
-
-
-class DatabaseTrouble(EventStoreError):
-    """A call failed and may work later. The text holds no password and no payload value."""
-
-
-class MissingTable(ConfigurationError):
-    """The text names the command that creates the table."""
-
-
-class NoTableToPublishTo(PublishError, MissingTable):
-    """Both a failure to publish and a gap in the set-up."""
-
-
-class Transaction(Protocol):
-    """The caller's open transaction."""
-
-    def write(self, payloads: Sequence[bytes], client: Client) -> None:
-        """Inserts `outgoing.rows(payloads)`, and has `outgoing.send(rows)` called once they have committed.
-
-        `outgoing` is one `Outgoing(client)` for the whole outermost transaction. Raises `PublishError`.
-        """
-
-    def watch(self) -> Callable[[], bool]:
-        """Called instead of `write` under the test helpers, and touches no table.
-
-        The result says whether a row written now would since have been rolled back.
-        """
-
-    async def offload(self, call: Callable[[], None]) -> None:
-        """For the async forms: runs `call`, which uses `write` or `watch`, where those may block."""
-
-
-class Claim(Protocol):
-    rows: Sequence[Row]  # In any order. A payload is `bytes`, not a memoryview.
-
-    def delete(self, ids: Sequence[str]) -> None: ...
-
-    def set_aside(self, id: str, error: str) -> None: ...
-
-
-class Backlog(NamedTuple):
-    mark: str  # What follows the first `STEM_LENGTH` characters of their transaction_id.
-    rows: int  # Those whose error is null.
-    oldest_ms: int | None  # Their least created_ms.
-    set_aside: int
-
-
-class Table(Protocol):
-    """One database's outbox, for the relay. Every method raises `DatabaseTrouble` or `MissingTable`."""
-
-    @property
-    def label(self) -> str:
-        """Names the database, without a password."""
-
-    @property
-    def address(self) -> str:
-        """Tells it from a database of the same name elsewhere. It is never shown."""
-
-    def last_id(self) -> str | None:
-        """The greatest id."""
-
-    def peek(self, mark: str, after: str, limit: int) -> Sequence[tuple[str, str, int]]:
-        """(id, transaction_id, size) WHERE id > after AND error IS NULL ORDER BY id. It locks nothing.
-
-        Only rows that have this mark or none.
-        """
-
-    def claim(self, ids: Sequence[str], *, has_receipts: bool) -> AbstractContextManager[Claim]:
-        """A transaction, with those of the rows whose error is null, FOR UPDATE SKIP LOCKED.
-
-        Without row locks (SQLite), just read them and take no lock until the delete: receipts keep relays
-        from sending a row twice. Where there are none, take the write lock first.
-        """
-
-    def backlog(self) -> Sequence[Backlog]:
-        """One for each mark."""
+from eventstore._sql.database import Database
+from eventstore._sql.inbox import Inbox
+from eventstore._sql.outbox import Outbox
+from eventstore._sql.surrounding import Transaction
+from eventstore.errors import ConfigurationError
 
 
 class Backend:
     """The defaults are those of a process with no database. `configure` must open no connection."""
+
+    primary: Database | None = None
+    inbox: Inbox | None = None
 
     def transaction(self, using: str | None) -> Transaction | None:
         """Asked at each publish for which nothing names a session. None sends straight to Redis."""
@@ -127,7 +54,7 @@ class Backend:
 
     def keys_in_inbox(self, keys: Sequence[str]) -> set[str]:
         """Those whose records have committed. Raises `DatabaseTrouble` or `MissingTable`."""
-        return set()
+        return self.inbox.recorded(keys) if self.inbox else set()
 
     def write_position(self) -> str | None:
         """The primary's, for `Header.write_position`. It may block, and must not raise: None is unknown.
@@ -137,12 +64,14 @@ class Backend:
         """
         return None
 
-    def tables(self) -> Sequence[Table]:
-        return ()
+    def tables(self) -> Sequence[Outbox]:
+        return [Outbox(self.primary)] if self.primary else []
 
     def create_tables(self) -> None:
         """For `eventstore relay --create-tables`."""
-        raise ConfigurationError(f"There is no database to create tables in. {NAME_A_DATABASE}")
+        if self.primary is None:
+            raise ConfigurationError(f"There is no database to create tables in. {NAME_A_DATABASE}")
+        self.primary.create_tables()
 
 
 class _NoSessionStep:

@@ -1,4 +1,4 @@
-"""`data_consistency` on PostgreSQL, for any database library: may this job read from the replica?"""
+"""`data_consistency`, for any database library: may this job read from the replica?"""
 
 import logging
 import time
@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from eventstore._execution.chain import Call, SnoozeRequest
+from eventstore._sql.dialects import Dialect
 
 logger = logging.getLogger("eventstore.database")
 
@@ -16,16 +17,10 @@ Ask = Callable[[str], Any]
 
 DELAY_MS = 2_000
 TIMEOUT_SECONDS = 2
-LIBPQ_TIMEOUTS = {"connect_timeout": TIMEOUT_SECONDS, "tcp_user_timeout": 2 * TIMEOUT_SECONDS * 1000}
 _REST_SECONDS = 5.0
 
-# The insert position, since with synchronous_commit off a commit is not yet written when it returns.
-_WRITTEN = "SELECT (pg_current_wal_insert_lsn() - '0/0')::text"
-# A promoted replica keeps its last position, but no longer follows the primary.
-_REPLAYED = "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() - '0/0' END"
 
-
-class Outage:
+class _Outage:
     """Leaves a server alone for a moment after it has failed, so that not every job waits for a timeout."""
 
     def __init__(self, server: str) -> None:
@@ -43,9 +38,52 @@ class Outage:
         )
 
 
-def write_position(primary: Ask) -> str:
-    """It covers every commit that has returned."""
-    return str(primary(_WRITTEN))
+class ReplicaChoice:
+    def __init__(self, dialect: Dialect, primary: Ask) -> None:
+        self._dialect = dialect
+        self._primary = primary
+        self._primary_outage = _Outage("primary")
+        self._replica_outage = _Outage("replica")
+
+    def write_position(self) -> str | None:
+        """It covers every commit that has returned."""
+        if not self._dialect.write_position or self._primary_outage.is_on():
+            return None
+        try:
+            return str(self._primary(self._dialect.write_position))
+        except Exception as error:
+            self._primary_outage.note(error)
+            return None
+
+    def position_for(self, call: Call) -> str | None:
+        """What the replica must have replayed. None means the primary. It blocks only for a fresh one."""
+        if call.spec.cls.data_consistency == "always" or self._replica_outage.is_on():
+            return None
+        return self.write_position() if needs_a_fresh_position(call) else call.header.write_position
+
+    def may_read(self, call: Call, position: str, replica: Ask) -> bool:
+        """Ask on the connection that the job will use, since one URL may lead to several replicas.
+
+        Raises `SnoozeRequest` for a job that is to wait for it.
+        """
+        try:
+            replayed = replica(self._dialect.replayed_position)
+            if replayed is not None and replayed >= int(position):
+                return True
+        except SnoozeRequest:
+            raise
+        except Exception as error:
+            self._replica_outage.note(error)
+            return False
+        has_waited = call.header.ready_ms
+        # A fresh position would be as new again after the wait.
+        if (
+            call.spec.cls.data_consistency == "delayed"
+            and not has_waited
+            and not needs_a_fresh_position(call)
+        ):
+            raise SnoozeRequest(DELAY_MS)
+        return False
 
 
 def needs_a_fresh_position(call: Call) -> bool:
@@ -61,17 +99,3 @@ def needs_a_fresh_position(call: Call) -> bool:
 def stay_on_the_primary(call: Call) -> None:
     """The group's later events inherit the header, and must see what this one wrote."""
     call.header = msgspec.structs.replace(call.header, write_position=None)
-
-
-def has_replayed(replica: Ask, position: str) -> bool:
-    """Ask on the connection that the job will use, since one URL may lead to several replicas."""
-    replayed = replica(_REPLAYED)
-    return replayed is not None and replayed >= int(position)
-
-
-def wait_once(call: Call) -> None:
-    """For a job whose replica is behind. Raises `SnoozeRequest`, unless the job is to use the primary now."""
-    has_waited = call.header.ready_ms
-    # A fresh position would be as new again after the wait.
-    if call.spec.cls.data_consistency == "delayed" and not has_waited and not needs_a_fresh_position(call):
-        raise SnoozeRequest(DELAY_MS)

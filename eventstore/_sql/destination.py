@@ -1,19 +1,15 @@
 """Where a plan goes: into the transaction around the publish, or straight to the engine."""
 
-import asyncio
-import os
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 from eventstore._jobs.plans import Plan
-from eventstore._sql.backend import Backend, Transaction, transaction_of
-from eventstore._sql.client import Client
+from eventstore._sql.backend import Backend, transaction_of
+from eventstore._sql.client import Client, off_the_loop
 from eventstore._sql.rows import pack
-from eventstore._sql.surrounding import TooLateToJoin, named_transaction
+from eventstore._sql.surrounding import TooLateToJoin, Transaction, named_transaction
 from eventstore.errors import ConfigurationError
 
 
@@ -65,13 +61,3 @@ def _named(session: object, using: str | None, outbox: bool) -> Transaction | No
     if using is not None:
         raise ConfigurationError("Give session= (SQLAlchemy) or using= (Django), not both.")
     return transaction_of(session)
-
-
-def off_the_loop(send: Callable[[], None]) -> asyncio.Future[None]:
-    """On a thread, so one set of connections serves every event loop and none is blocked."""
-    return asyncio.get_running_loop().run_in_executor(_senders(os.getpid()), send)
-
-
-@cache
-def _senders(pid: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(8, thread_name_prefix="eventstore-publish")

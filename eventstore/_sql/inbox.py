@@ -1,58 +1,74 @@
-"""What every integration's inbox shares.
-
-The table `eventstore_inbox` has `key` (64 characters, the primary key), `worker` (text) and `handled_ms`
-(64 bits, indexed). In the handler's transaction, ask `is_new` before anything else.
-"""
+"""The records of events that have been handled. In the handler's transaction, ask `is_new` first."""
 
 import hashlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
 from eventstore._execution.chain import Call
+from eventstore._sql.database import INBOX, Database, Execute, MissingTable, one_of, summary
 from eventstore._sql.rows import now_ms
 from eventstore._support import json
 
 logger = logging.getLogger("eventstore.job")
 
-PRUNE_AT_ONCE = 1_000
+_PRUNE_AT_ONCE = 1_000
 _PRUNE_EVERY = 60.0
 
 
-def is_new(call: Call, insert: Callable[[list[str]], int]) -> bool:
-    """Records the event that a subscriber is handling, and says whether to run the handler.
-
-    `insert(keys)` adds the records that are missing, and says how many those were. It waits for a
-    transaction that is adding one now.
-    """
-    event, forced_by = call.job.args[0], call.header.forced_by
-    # Under every name, since a release that knows only an older one may get the event too.
-    names = dict.fromkeys(call.spec.names)
-    keys = [_key(name, event.source, event.id) for name in names]
-    new = insert(keys) == len(keys)
-    if forced_by:
-        new = insert([_key(forced_by, event.source, event.id)]) == 1
-    if not new:
-        logger.info("%s job %s skips an event that is in its inbox.", call.spec.name, call.job.id)
-    return new
+def inbox_key(name: str, source: str, id: str) -> str:
+    return hashlib.sha256(json.encode((name, source, id))).hexdigest()
 
 
-def _key(*parts: str) -> str:
-    return hashlib.sha256(json.encode(parts)).hexdigest()
-
-
-class Pruning:
-    """Paces the deleting of old records, which workers do between jobs, so that it needs no relay."""
-
-    def __init__(self, keep_ms: int) -> None:
+class Inbox:
+    def __init__(self, database: Database, keep_ms: int) -> None:
+        self._database = database
         self._keep_ms = keep_ms
-        self._next = 0.0
+        self._next_pruning = 0.0
 
-    def is_due(self) -> bool:
-        return time.monotonic() >= self._next
+    def is_new(self, call: Call, execute: Execute) -> bool:
+        """Records the event that a subscriber is handling, and says whether to run the handler."""
+        # Under every name, since a release that knows only an older one may get the event too.
+        new = all([self._record(call, name, execute) for name in dict.fromkeys(call.spec.names)])  # noqa: C419
+        if call.header.forced_by:
+            new = self._record(call, call.header.forced_by, execute)
+        if not new:
+            logger.info("%s job %s skips an event that is in its inbox.", call.spec.name, call.job.id)
+        return new
 
-    def run(self, delete_before: Callable[[int], int]) -> None:
-        """`delete_before(handled_ms)` deletes up to `PRUNE_AT_ONCE` older records, and says how many."""
-        self._next = time.monotonic() + _PRUNE_EVERY
-        if delete_before(now_ms() - self._keep_ms) >= PRUNE_AT_ONCE:
-            self._next = 0.0
+    def recorded(self, keys: Sequence[str]) -> set[str]:
+        """Those whose records have committed. Raises `DatabaseTrouble` or `MissingTable`."""
+        with self._database.using(INBOX, "borrow") as execute:
+            query = f'SELECT "key" FROM {INBOX} WHERE "key" {one_of(keys)}'
+            return {key for (key,) in execute(query, *keys).rows} if keys else set()
+
+    def prune(self, transaction: Callable[[], AbstractContextManager[object]], execute: Execute) -> None:
+        """Workers delete old records between jobs, so that it needs no relay."""
+        if time.monotonic() < self._next_pruning:
+            return
+        self._next_pruning = time.monotonic() + _PRUNE_EVERY
+        old = f'SELECT "key" FROM {INBOX} WHERE handled_ms < ? LIMIT ? {self._database.dialect.skip_locked}'
+        try:
+            with transaction():
+                deleted = execute(
+                    f'DELETE FROM {INBOX} WHERE "key" IN ({old})', now_ms() - self._keep_ms, _PRUNE_AT_ONCE
+                )
+            if deleted.changed >= _PRUNE_AT_ONCE:
+                self._next_pruning = 0.0
+        except self._database.error as error:
+            logger.warning("Old inbox records could not be deleted. %s", summary(error))
+
+    def _record(self, call: Call, name: str, execute: Execute) -> bool:
+        """Whether it was missing. It waits for a transaction that is adding it now."""
+        event, dialect = call.job.args[0], self._database.dialect
+        insert = f'INSERT INTO {INBOX} ("key", worker, handled_ms) VALUES (?, ?, ?) {dialect.skip_duplicate}'
+        try:
+            return (
+                execute(insert, inbox_key(name, event.source, event.id), call.spec.name, now_ms()).changed
+                == 1
+            )
+        except self._database.error as error:
+            if dialect.lacks_table(error):
+                raise MissingTable(self._database.how_to_create(INBOX)) from None
+            raise

@@ -13,8 +13,10 @@ from itertools import groupby
 
 from eventstore._jobs.engine import RECEIPTS
 from eventstore._jobs.plans import Entry, Plan
-from eventstore._sql.backend import Backend, Claim, DatabaseTrouble, MissingTable, Table
+from eventstore._sql.backend import Backend
 from eventstore._sql.client import Client
+from eventstore._sql.database import DatabaseTrouble, MissingTable
+from eventstore._sql.outbox import Claim, Outbox, Peeked
 from eventstore._sql.rows import FORMAT, BadRow, entries_of
 from eventstore.errors import PublishError
 
@@ -28,8 +30,6 @@ _TROUBLE_WAIT = 1.0
 _REST_AFTER_A_CRASH = 5.0
 _MOST_CONTENDED_PASSES = 20
 _REFUSALS_OF_AN_OUTAGE = 5
-
-_Peeked = tuple[str, str, int]
 
 
 @dataclass
@@ -55,7 +55,7 @@ class Relay:
     def __init__(
         self,
         client: Client,
-        tables: Sequence[Table],
+        tables: Sequence[Outbox],
         workers: Collection[str] = (),
         *,
         in_worker: bool = False,
@@ -126,7 +126,7 @@ class _Pass:
     def __init__(
         self,
         client: Client,
-        table: Table,
+        table: Outbox,
         report: Report,
         down: dict[str, str],
         progress: _Progress,
@@ -153,14 +153,13 @@ class _Pass:
         for batch in self._batches():
             if stopping.is_set() or self._progress.gave_up or len(self._engine.shards) <= len(self._down):
                 return
+            strangers = self._progress.strangers
             if batch := [
-                entry
-                for entry in batch
-                if entry[1] != self._held_up and entry[0] not in self._progress.strangers
+                row for row in batch if row.transaction != self._held_up and row.id not in strangers
             ]:
                 self._relay(batch)
 
-    def _batches(self) -> Iterator[Sequence[_Peeked]]:
+    def _batches(self) -> Iterator[Sequence[Peeked]]:
         after, last = self._start, self._table.last_id()
         mark = self._client.mark
         while last is not None and after < last and (entries := self._table.peek(mark, after, BATCH_ROWS)):
@@ -174,8 +173,8 @@ class _Pass:
             yield entries[start:]
             after = entries[-1][0]
 
-    def _relay(self, batch: Sequence[_Peeked]) -> None:
-        with self._table.claim([each[0] for each in batch], has_receipts=self._has_receipts) as claim:
+    def _relay(self, batch: Sequence[Peeked]) -> None:
+        with self._table.claim([row.id for row in batch], has_receipts=self._has_receipts) as claim:
             bad: dict[str, str] = {}
             rows = self._read(batch, claim, bad)
             shards = self._engine.by_shard([entry for entries in rows.values() for entry in entries])
@@ -191,7 +190,7 @@ class _Pass:
         for shard in shards.keys() - self._down.keys():
             self._engine.retire_receipts(shard, {entry.receipt for entry in shards[shard]} - left)
 
-    def _read(self, batch: Sequence[_Peeked], claim: Claim, bad: dict[str, str]) -> dict[str, list[Entry]]:
+    def _read(self, batch: Sequence[Peeked], claim: Claim, bad: dict[str, str]) -> dict[str, list[Entry]]:
         rows = {row.id: row for row in claim.rows}
         entries = {}
         for id, transaction, _ in batch:
@@ -223,48 +222,38 @@ class _Pass:
 
     def _send(self, shard: str, entries: list[Entry], transactions: dict[str, str]) -> set[str]:
         """Returns the rows that may not have reached the shard."""
-        if not self._has_receipts:
-            return self._send_singly(entries, transactions)
-        if shard not in self._down:
-            try:
-                self._client.send(Plan(entries))
-                return set()
-            except PublishError as error:
-                if "WRONGTYPE" not in str(error):
-                    self._down[shard] = str(error)
-                else:
-                    # A damaged key, such as one queue's, is no reason to hold up other transactions.
-                    self._report.troubles["key"] = str(error)
-                    runs = [
-                        list(run) for _, run in groupby(entries, lambda entry: transactions[entry.receipt])
-                    ]
-                    if len(runs) > 1:
-                        return {id for run in runs for id in self._send(shard, run, transactions)}
-                    if transactions[entries[0].receipt] == next(reversed(transactions.values())):
-                        self._held_up = transactions[entries[0].receipt]
-        return {entry.receipt for entry in entries}
-
-    def _send_singly(self, entries: list[Entry], transactions: dict[str, str]) -> set[str]:
-        """To another broker. It may refuse one job, and what it has taken must not be sent again."""
+        if self._has_receipts and shard not in self._down and self._store(shard, entries):
+            return set()
+        # Row by row, so that a damaged key or a refused job holds up no other transaction.
         left: set[str] = set()
         refused = None
         for id, of_row in groupby(entries, lambda entry: entry.receipt):
-            if self._progress.gave_up or transactions[id] == refused:
+            if shard in self._down or self._progress.gave_up or transactions[id] == refused:
                 left.add(id)
-            elif trouble := self._send_row(id, list(of_row)):
+                continue
+            row, transaction = list(of_row), transactions[id]
+            if not (
+                self._store(shard, row) if self._has_receipts else self._store_jobs(row, id, transaction)
+            ):
                 left.add(id)
-                refused, self._report.troubles["broker"] = transactions[id], trouble
-                self._refusals += 1
-                if self._refusals >= _REFUSALS_OF_AN_OUTAGE:
-                    self._progress.gave_up = id, refused, trouble
-            else:
-                self._refusals = 0
-        if refused == next(reversed(transactions.values())):
+                refused = transaction
+        if refused == next(reversed(transactions.values())) and shard not in self._down:
             self._held_up = refused
         return left
 
-    def _send_row(self, id: str, entries: list[Entry]) -> str | None:
-        """Returns why it is not all sent."""
+    def _store(self, shard: str, entries: list[Entry]) -> bool:
+        try:
+            self._client.send(Plan(entries))
+        except PublishError as error:
+            if "WRONGTYPE" in str(error):
+                self._report.troubles["key"] = str(error)
+            else:
+                self._down[shard] = str(error)
+            return False
+        return True
+
+    def _store_jobs(self, entries: list[Entry], id: str, transaction: str) -> bool:
+        """One at a time, since without receipts what the broker has taken must not be sent again."""
         jobs = [Entry(entry.body, [job]) for entry in entries for job in entry.jobs]
         for index in range(self._progress.accepted.pop(id, 0), len(jobs)):
             try:
@@ -273,8 +262,14 @@ class _Pass:
                 if index:
                     self._progress.accepted[id] = index
                 cause, worker = type(error.__cause__).__name__, jobs[index].jobs[0].header.worker
-                return f"The broker did not take row {id}'s job for {worker} ({cause})."
-        return None
+                trouble = f"The broker did not take row {id}'s job for {worker} ({cause})."
+                self._report.troubles["broker"] = trouble
+                self._refusals += 1
+                if self._refusals >= _REFUSALS_OF_AN_OUTAGE:
+                    self._progress.gave_up = id, transaction, trouble
+                return False
+        self._refusals = 0
+        return True
 
 
 def relay_in_worker(

@@ -1,18 +1,35 @@
-"""The transaction that `context(session=...)` or an inbox has named for the code inside it."""
+"""The transaction around a publish, and the one that `context(session=...)` or an inbox has named."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
+from eventstore._sql.client import Client
 from eventstore._support.owners import shared_within_a_request
 from eventstore.errors import EventStoreError
 
-if TYPE_CHECKING:
-    from eventstore._sql.backend import Transaction
+
+class Transaction(Protocol):
+    """The caller's open transaction."""
+
+    def write(self, payloads: Sequence[bytes], client: Client) -> None:
+        """Inserts `outgoing.rows(payloads)`, and has `outgoing.send(rows)` called once they have committed.
+
+        `outgoing` is one `Outgoing(client)` for the whole outermost transaction. Raises `PublishError`.
+        """
+
+    def watch(self) -> Callable[[], bool]:
+        """Called instead of `write` under the test helpers, and touches no table.
+
+        The result says whether a row written now would since have been rolled back.
+        """
+
+    async def offload(self, call: Callable[[], None]) -> None:
+        """For the async forms: runs `call`, which uses `write` or `watch`, where those may block."""
 
 
 class TooLateToJoin(EventStoreError):

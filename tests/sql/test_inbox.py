@@ -9,7 +9,7 @@ from sqlalchemy.exc import InvalidRequestError
 from eventstore import ApplicationWorker, ConfigurationError, EventStore, RetryError, Subscriber
 from eventstore.testing import IsolatedStore, consume_event, subscribes_to_event
 from tests.sql.rig import Export, Ping, only_postgres, only_sqlite, ping
-from tests.support.internals import InboxScope, SnoozeRequest
+from tests.support.internals import InboxStep, SnoozeRequest
 from tests.support.waiting import wait_for
 
 ADD = text("INSERT INTO effects VALUES (:n)")
@@ -150,7 +150,7 @@ def test_a_database_restart_between_two_jobs_fails_neither(rig, postgres):
 
 @only_sqlite
 def test_a_scope_can_put_off_the_rest_of_a_group_without_spending_a_retry(rig, monkeypatch):
-    run, refusals, attempts = InboxScope.run, [2], []
+    run, refusals, attempts = InboxStep.run, [2], []
 
     def busy_once(self, worker, handler):
         if worker.event.data["n"] in refusals:
@@ -158,7 +158,7 @@ def test_a_scope_can_put_off_the_rest_of_a_group_without_spending_a_retry(rig, m
             raise SnoozeRequest(1_000)
         run(self, worker, handler)
 
-    monkeypatch.setattr(InboxScope, "run", busy_once)
+    monkeypatch.setattr(InboxStep, "run", busy_once)
     rig.configure(recorder(lambda self, event: attempts.append(self.job.attempt), retries=0))
     with IsolatedStore() as store:
         EventStore.publish_group([ping(1), ping(2), ping(3)])

@@ -13,7 +13,7 @@ from eventstore import ConfigurationError, EventStore, PublishError
 from eventstore.contrib.sqlalchemy import metadata
 from eventstore.testing import IsolatedStore, enqueue_job, not_publish_event, publish_event
 from tests.sql.rig import Export, Ping, only_postgres, only_sqlite, ping
-from tests.support.internals import Client, _status, current_app
+from tests.support.internals import Client, current_app, dialects
 
 
 def test_a_commit_sends_in_order_and_the_relay_only_prunes(rig):
@@ -151,7 +151,7 @@ def test_a_commit_that_fails_or_silently_rolls_back_sends_nothing(rig):
 
 @only_postgres
 def test_a_failure_is_noticed_with_a_driver_that_has_no_status(rig, monkeypatch):
-    monkeypatch.setattr(_status, "_libpq_status", lambda driver: None)  # As with asyncpg.
+    monkeypatch.setattr(dialects, "_libpq_status", lambda driver: None)  # As with asyncpg.
     rig.configure()
     for divisor in 0, 1:
         with rig.engine.begin() as connection, suppress(Exception):

@@ -18,7 +18,7 @@ from eventstore._jobs.spec import WorkerSpec
 from eventstore._jobs.states import State
 from eventstore._redis.backlog import Choice, read_jobs
 from eventstore._sql.backend import Backend
-from eventstore._sql.inbox import _key
+from eventstore._sql.inbox import inbox_key
 
 
 class Identity(msgspec.Struct, frozen=True, gc=False):
@@ -63,7 +63,7 @@ class Turns:
             yield from (f"{self._worker.name}#{number}" for number in count(1))
 
     def _keys(self, event: Identity, turn: str | None) -> list[str]:
-        return [_key(name, event.source, event.id) for name in ([turn] if turn else self._worker.names)]
+        return [inbox_key(name, event.source, event.id) for name in ([turn] if turn else self._worker.names)]
 
 
 def _unfinished(names: Sequence[str]) -> Iterator[tuple[Identity, str | None]]:

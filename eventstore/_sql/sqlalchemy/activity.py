@@ -16,6 +16,7 @@ from sqlalchemy.engine.interfaces import DBAPICursor
 from sqlalchemy.orm import Session, SessionTransaction, SessionTransactionOrigin
 
 from eventstore._config import settings
+from eventstore._sql.dialects import dialect_named
 from eventstore._sql.sqlalchemy.followed import Followed, Holder, followed, frame_of
 from eventstore._support.owners import Owner, current_owner, is_alive, shared_within_a_request
 
@@ -106,9 +107,8 @@ def _session_connects(session: Session, level: SessionTransaction, connection: C
 
 
 def _connection_begins(connection: Connection) -> None:
-    if connection.dialect.name == "sqlite":
-        driver: Any = connection.connection.driver_connection
-        followed(connection).writes.count_with(lambda: driver.total_changes)
+    if counter := dialect_named(connection.dialect.name).row_counter(connection.connection.driver_connection):
+        followed(connection).writes.count_with(counter)
     # The event is the same whoever begins. Only the caller of `begin` tells them apart.
     frame = frame_of(Connection.begin)
     caller = frame.f_back.f_code.co_name if frame and frame.f_back else None  # None under `await`.

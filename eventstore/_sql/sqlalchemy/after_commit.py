@@ -17,11 +17,9 @@ from typing import Any
 from sqlalchemy import Connection, Dialect, event, select
 from sqlalchemy.util import await_only
 
-from eventstore._sql.client import Client
-from eventstore._sql.destination import off_the_loop
-from eventstore._sql.outgoing import Outgoing
+from eventstore._sql.client import Client, Outgoing, off_the_loop
 from eventstore._sql.rows import Row
-from eventstore._sql.sqlalchemy import status as _status
+from eventstore._sql.sqlalchemy.engines import dialect_of, is_doomed
 from eventstore._sql.sqlalchemy.tables import outbox
 
 _KEY = "eventstore_outbox"
@@ -59,20 +57,23 @@ class Unsent:
         rows, self._rows = self._rows, []
         if not rows or self.transaction is not self.connection.get_transaction():
             return []
-        in_doubt = self._doubts or _status.is_idle(self.connection)
-        if _status.has_failed(self.connection):
+        in_doubt = self._doubts or self._is_idle()
+        if is_doomed(self.connection):
             return []
         # Not always, since under SERIALIZABLE the read would make concurrent publishers conflict.
-        if not in_doubt and self.connection.dialect.name == "postgresql":
+        if not in_doubt and dialect_of(self.connection).error_dooms_transaction:
             return rows
         query = select(outbox.c.id).where(outbox.c.id.between(rows[0].id, rows[-1].id))
         surviving = set(self.connection.scalars(query))
         return [row for row in rows if row.id in surviving]
 
+    def _is_idle(self) -> bool:
+        return dialect_of(self.connection).is_idle(self.connection.connection.driver_connection)
+
     def _before_statement(self, connection: Connection, cursor: object, statement: str, *_: object) -> None:
         # A statement that fails stays counted, and so does any rollback, to a savepoint or in raw SQL.
         self._doubts += 2 if "ROLLBACK" in statement.upper() else 1
-        if self._rows and _status.is_idle(connection):  # It was ended on the driver's own connection.
+        if self._rows and self._is_idle():  # It was ended on the driver's own connection.
             self._doubts += 1
 
     def _after_statement(self, connection: Connection, cursor: object, statement: str, *_: object) -> None:

@@ -11,10 +11,10 @@ from sqlalchemy import URL, Connection, inspect
 from sqlalchemy.exc import UnboundExecutionError
 from sqlalchemy.orm import Session
 
-from eventstore._sql.sqlalchemy.activity import open_uses
+from eventstore._execution.chain import AsyncProceed, Call, Proceed
+from eventstore._sql.sqlalchemy.activity import makers, open_uses, uses
+from eventstore._sql.sqlalchemy.engines import ONLY_READS, is_same_database
 from eventstore._sql.sqlalchemy.followed import Bind, Followed, Holder, followed
-from eventstore._sql.sqlalchemy.impatient import ONLY_READS
-from eventstore._sql.sqlalchemy.same_database import is_same_database
 from eventstore._sql.sqlalchemy.tables import outbox
 from eventstore._sql.sqlalchemy.transaction import SessionTransaction
 from eventstore._support.owners import current_owner, is_alive
@@ -110,3 +110,26 @@ def _has_the_outbox(bind: Bind, database: URL) -> bool:
     if level == "AUTOCOMMIT" or options.get("postgresql_readonly") or options.get(ONLY_READS):
         return False
     return is_same_database(database, bind.engine.url)
+
+
+class ContainmentStep:
+    """A transaction that a handler leaves open captures nothing afterwards.
+
+    `retries_exhausted` and `on_error` run in the context of a handler that never got to its commit.
+    """
+
+    def run(self, proceed: Proceed, call: Call) -> None:
+        earlier, made = uses.get(), makers.set(())
+        try:
+            proceed(call)
+        finally:
+            uses.set(earlier)
+            makers.reset(made)
+
+    async def arun(self, proceed: AsyncProceed, call: Call) -> None:
+        earlier, made = uses.get(), makers.set(())
+        try:
+            await proceed(call)
+        finally:
+            uses.set(earlier)
+            makers.reset(made)

@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from sqlalchemy import URL, Connection, Engine, event
 
 from eventstore._config.settings import Settings
 from eventstore._execution.chain import Step
 from eventstore._jobs.spec import WorkerSpec
-from eventstore._sql.backend import Backend, Table, Transaction, sets_data_consistency
-from eventstore._sql.inbox import Pruning
-from eventstore._sql.sqlalchemy.ambient import ambient_transaction
-from eventstore._sql.sqlalchemy.consistency import Consistency
-from eventstore._sql.sqlalchemy.contained import ContainmentStep
-from eventstore._sql.sqlalchemy.engines import Engines
-from eventstore._sql.sqlalchemy.inbox import InboxScope
-from eventstore._sql.sqlalchemy.inbox_lookup import keys_in_inbox
-from eventstore._sql.sqlalchemy.outbox_table import OutboxTable
+from eventstore._sql.backend import Backend, sets_data_consistency
+from eventstore._sql.inbox import Inbox
+from eventstore._sql.sqlalchemy.ambient import ContainmentStep, ambient_transaction
+from eventstore._sql.sqlalchemy.engines import Engines, dialect_of, is_same_database
+from eventstore._sql.sqlalchemy.inbox import InboxStep
+from eventstore._sql.sqlalchemy.job_session import SessionStep
+from eventstore._sql.surrounding import Transaction
 
 
 class SqlAlchemyBackend(Backend):
+    primary: Engines
+    inbox: Inbox
+
     def __init__(self, settings: Settings) -> None:
         assert settings.database_url
         self.primary = Engines(settings.database_url, "database_url")
         self.replica = Engines(settings.replica_url, "replica_url") if settings.replica_url else None
-        self._consistency = Consistency(self.primary, self.replica)
-        self._pruning = Pruning(settings.keep_inbox_for_ms)
+        self.inbox = Inbox(self.primary, settings.keep_inbox_for_ms)
+        self._session_step = SessionStep(self.primary, self.replica)
+        _databases.add(self.primary.url)
 
     def transaction(self, using: str | None) -> Transaction | None:
         return super().transaction(using) or ambient_transaction(self.primary.url)
@@ -36,17 +38,18 @@ class SqlAlchemyBackend(Backend):
         self.primary.asynchronous() if spec.is_async else self.primary.sync()
         return [
             ContainmentStep(),
-            InboxScope(self.primary, self._pruning) if spec.cls.inbox else self._consistency,
+            InboxStep(self.primary, self.inbox) if spec.cls.inbox else self._session_step,
         ]
 
-    def keys_in_inbox(self, keys: Sequence[str]) -> set[str]:
-        return keys_in_inbox(self.primary, keys)
-
     def write_position(self) -> str | None:
-        return self._consistency.write_position()
+        return self._session_step.choice.write_position() if self.replica else None
 
-    def tables(self) -> Sequence[Table]:
-        return [OutboxTable(self.primary)]
 
-    def create_tables(self) -> None:
-        OutboxTable(self.primary).create()
+_databases: set[URL] = set()
+
+
+@event.listens_for(Engine, "savepoint")
+def _keep_inside_the_transaction(connection: Connection, name: object) -> None:
+    must_begin = dialect_of(connection).must_begin_before_a_savepoint(connection.connection.driver_connection)
+    if must_begin and any(is_same_database(url, connection.engine.url) for url in _databases):
+        connection.exec_driver_sql("BEGIN")

@@ -3,108 +3,174 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache, partial
 from importlib.util import find_spec
-from typing import Any, TypeVar
+from typing import Any
 
-from sqlalchemy import URL, Engine, create_engine, make_url
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy import URL, Connection, Engine, create_engine, make_url
+from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
-from eventstore._sql.sqlalchemy.sqlite import nest_savepoints
+from eventstore._sql.consistency import TIMEOUT_SECONDS
+from eventstore._sql.database import OUTBOX, Database, Execute, Mode, Result, is_replica
+from eventstore._sql.dialects import DIALECTS, Dialect, dialect_named
+from eventstore._sql.sqlalchemy.tables import metadata
 from eventstore.errors import ConfigurationError
-
-E = TypeVar("E", Engine, AsyncEngine)
 
 MAX_CONNECTIONS = 16
 _PATIENCE = 30
 
-# By database and whether the engine is async: SQLAlchemy's name for each driver, and its module.
-_DRIVERS = {
-    ("postgresql", False): {"psycopg": "psycopg", "psycopg2": "psycopg2", "pg8000": "pg8000"},
-    ("postgresql", True): {"psycopg": "psycopg", "asyncpg": "asyncpg"},
-    ("sqlite", False): {"pysqlite": "sqlite3"},
-    ("sqlite", True): {"aiosqlite": "aiosqlite"},
-}
+# An execution option. No publish joins the transactions of an engine that has it.
+ONLY_READS = "eventstore_only_reads"
 
-# libpq refuses an option that it does not know.
-_ASYNCPG_OPTIONS = {"prepared_statement_cache_size", "statement_cache_size", "command_timeout", "timeout"}
+_PLACEHOLDERS = {"qmark": "?", "numeric_dollar": "${}"}
 
 
-class Engines:
+class Engines(Database):
     """`option` names the URL in errors. It may name a sync or an async driver, and serves for both kinds."""
 
-    def __init__(self, url: str, option: str) -> None:
+    error = SQLAlchemyError
+
+    def __init__(self, url: str | URL, option: str) -> None:
         try:
-            parsed = make_url(url)
+            url = make_url(url)
         except (ArgumentError, ValueError):
             raise ConfigurationError(
                 f'{option} is no database URL. Give one like "postgresql+psycopg://user:password@host/name" '
                 'or "sqlite:///app.db".'
             ) from None
-        self.url = parsed.set(drivername="postgresql") if parsed.drivername == "postgres" else parsed
-        self.dialect = self.url.get_backend_name()
-        if (self.dialect, False) not in _DRIVERS:
-            raise ConfigurationError(f"{option} names a {self.dialect} database. Use PostgreSQL or SQLite.")
-        if self.dialect != "sqlite" and "@" in f"{self.url.host}{self.url.database}":
-            raise ConfigurationError(f'{option} has a second "@". In a password, write it as %40.')
-        if self.dialect == "sqlite" and self.url.database:
-            nest_savepoints(self.url.database)
+        self.url = url.set(drivername="postgresql") if url.drivername == "postgres" else url
+        if (name := self.url.get_backend_name()) not in DIALECTS:
+            known = " or ".join(each.title for each in DIALECTS.values())
+            raise ConfigurationError(f"{option} names a {name} database. Use {known}.")
+        self.dialect.check_url(self.url, option)
+        self.label = (
+            f'The {self.dialect.title} database "{url.database}"'  # A URL's query may hold a password.
+        )
         self._option = option
         # A parent's stay here unused: closing them would end its connections too.
         self._made: dict[tuple[int, bool], Any] = {}
 
     @property
-    def label(self) -> str:
-        # Not the URL, whose query may hold a password.
-        return f'The {"SQLite" if self.dialect == "sqlite" else "PostgreSQL"} database "{self.url.database}"'
+    def dialect(self) -> Dialect:
+        return DIALECTS[self.url.get_backend_name()]
+
+    @property
+    def address(self) -> str:
+        url = self.url
+        return repr((url.host, url.port, url.database, url.query.get("host"), url.query.get("port")))
 
     def sync(self) -> Engine:
         """Opens no connection."""
-        return self._engine(create_engine, is_async=False)
+        engine: Engine = self._engine(is_async=False)
+        return engine
 
     def asynchronous(self) -> AsyncEngine:
         """Opens no connection. For the one event loop that runs a process's jobs."""
-        return self._engine(create_async_engine, is_async=True)
-
-    def _engine(self, create: Callable[..., E], *, is_async: bool) -> E:
-        key = (os.getpid(), is_async)
-        if key not in self._made:
-            url = self._with_driver(is_async)
-            wait = "connect_timeout" if url.get_driver_name().startswith("psycopg") else "timeout"
-            self._made.setdefault(
-                key,
-                create(
-                    url,
-                    pool_pre_ping=True,
-                    pool_size=MAX_CONNECTIONS,
-                    max_overflow=0,
-                    pool_timeout=_PATIENCE,
-                    pool_use_lifo=True,
-                    hide_parameters=True,
-                    connect_args={} if wait in url.query else {wait: _PATIENCE},
-                ),
-            )
-        engine: E = self._made[key]
+        engine: AsyncEngine = self._engine(is_async=True)
         return engine
 
-    def _with_driver(self, is_async: bool) -> URL:
-        url, drivers = self.url, _DRIVERS[self.dialect, is_async]
-        if self.dialect == "sqlite" and url.database in (None, "", ":memory:"):
-            raise ConfigurationError(
-                f"{self._option} is an in-memory database, which no other connection can see. Give a file."
-            )
-        named = url.drivername.partition("+")[2]
-        installed = [name for name, module in drivers.items() if find_spec(module)]
-        if not installed:
-            package = "aiosqlite" if self.dialect == "sqlite" else '"psycopg[binary]"'
-            raise ConfigurationError(
-                f"{self._option} needs {'an async' if is_async else 'a sync'} driver for this. "
-                f"Run `pip install {package}`; the URL can stay as it is."
-            )
-        driver = named if named in installed else installed[0]
-        ours, theirs = ("ssl", "sslmode") if driver == "asyncpg" else ("sslmode", "ssl")
-        query = {ours if name == theirs else name: value for name, value in url.query.items()}
-        if named == "asyncpg" != driver:
-            query = {name: value for name, value in query.items() if name not in _ASYNCPG_OPTIONS}
-        return url.set(drivername=f"{self.dialect}+{driver}", query=query)
+    def impatient(self, connections: int, *, is_async: bool = False) -> Engine:
+        """With short timeouts and a pool of its own, for questions that are better unanswered than late.
+
+        An async one is for use inside `run_sync`.
+        """
+        url = (self.asynchronous() if is_async else self.sync()).url
+        return _impatient(url, connections, is_async, os.getpid())
+
+    @contextmanager
+    def connect(self, mode: Mode) -> Iterator[Execute]:
+        with self.sync().begin() as connection:
+            yield partial(execute_on, connection)
+
+    def create_tables(self) -> None:
+        with self.using(OUTBOX):
+            metadata.create_all(self.sync())
+
+    def how_to_create(self, table: str) -> str:
+        return how_to_create(table)
+
+    def _engine(self, *, is_async: bool) -> Any:
+        key = (os.getpid(), is_async)
+        if key not in self._made:
+            installed = [name for name, module in self.dialect.drivers[is_async].items() if find_spec(module)]
+            if not installed:
+                raise ConfigurationError(
+                    f"{self._option} needs {'an async' if is_async else 'a sync'} driver for this. "
+                    f"Run `pip install {self.dialect.package}`; the URL can stay as it is."
+                )
+            named = self.url.drivername.partition("+")[2]
+            url = self.dialect.url_for(self.url, named if named in installed else installed[0], self._option)
+            self._made.setdefault(key, _create(url, MAX_CONNECTIONS, is_async, is_patient=True))
+        return self._made[key]
+
+
+def _create(url: URL, connections: int, is_async: bool, *, is_patient: bool) -> Any:
+    patience = _PATIENCE if is_patient else TIMEOUT_SECONDS
+    dialect = dialect_named(url.get_backend_name())
+    timeouts = dialect.timeouts(url.get_driver_name(), patience, also_when_connected=not is_patient)
+    return (create_async_engine if is_async else create_engine)(
+        url,
+        pool_pre_ping=True,
+        pool_size=connections,
+        max_overflow=0,
+        pool_timeout=patience,
+        pool_use_lifo=True,
+        hide_parameters=True,
+        execution_options={} if is_patient else {ONLY_READS: True},
+        connect_args={name: value for name, value in timeouts.items() if name not in url.query},
+    )
+
+
+@cache
+def _impatient(url: URL, connections: int, is_async: bool, pid: int) -> Engine:
+    created = _create(url, connections, is_async, is_patient=False)
+    engine: Engine = created.sync_engine if is_async else created
+    return engine
+
+
+def execute_on(connection: Connection, statement: str, /, *parameters: object) -> Result:
+    placeholder = _PLACEHOLDERS.get(connection.dialect.paramstyle, "%s")
+    first, *rest = statement.split("?")
+    statement = first + "".join(placeholder.format(number) + part for number, part in enumerate(rest, 1))
+    result = connection.exec_driver_sql(statement, parameters, {"preserve_rowcount": True})
+    return Result(result.all() if result.returns_rows else [], result.rowcount)
+
+
+def dialect_of(connection: Connection) -> Dialect:
+    return dialect_named(connection.dialect.name)
+
+
+def is_doomed(connection: Connection) -> bool:
+    return dialect_of(connection).is_doomed(
+        connection.connection.driver_connection, connection.exec_driver_sql
+    )
+
+
+def how_to_create(table: str) -> str:
+    return (
+        f"The table {table} does not exist. Run `eventstore relay --create-tables`, or create it from "
+        "eventstore.contrib.sqlalchemy.metadata, with metadata.create_all(engine) or an Alembic migration."
+    )
+
+
+@lru_cache(maxsize=1_024)
+def is_same_database(ours: URL, theirs: URL) -> bool:
+    """Whether an application's engine leads to the database that `database_url` names."""
+    if ours.get_backend_name() != theirs.get_backend_name():
+        return False
+    if (verdict := dialect_named(ours.get_backend_name()).is_same_database(ours, theirs)) is not None:
+        return verdict
+    engine: Engine | None = None
+    try:
+        database = Engines(theirs, "An engine's URL")
+        with (engine := database.impatient(1)).connect() as connection:
+            execute = partial(execute_on, connection)
+            return database.has_outbox(execute) and not is_replica(execute, database.dialect)
+    except (SQLAlchemyError, ConfigurationError):
+        return True  # If that is wrong, the insert raises.
+    finally:
+        if engine:
+            engine.dispose()

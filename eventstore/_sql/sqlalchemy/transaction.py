@@ -18,10 +18,11 @@ from sqlalchemy.orm import Session, scoped_session
 from sqlalchemy.util import greenlet_spawn
 from sqlalchemy.util.concurrency import in_greenlet
 
-from eventstore._sql.backend import NoTableToPublishTo
 from eventstore._sql.client import Client
-from eventstore._sql.sqlalchemy import errors as _errors
+from eventstore._sql.database import NoTableToPublishTo, summary
+from eventstore._sql.dialects import DIALECTS
 from eventstore._sql.sqlalchemy.after_commit import unsent_rows
+from eventstore._sql.sqlalchemy.engines import how_to_create
 from eventstore._sql.sqlalchemy.followed import Bind, Holder, Waiting, followed
 from eventstore._sql.sqlalchemy.rollbacks import watch_for_rollback
 from eventstore._sql.sqlalchemy.tables import outbox
@@ -127,8 +128,8 @@ def _as_publish_error() -> Iterator[None]:
     except EventStoreError:
         raise
     except Exception as error:  # SQLAlchemy passes on some of asyncpg's errors as they are.
-        if _errors.lacks_table(error):
-            raise NoTableToPublishTo(_errors.how_to_create(outbox)) from None
+        if any(dialect.lacks_table(error) for dialect in DIALECTS.values()):
+            raise NoTableToPublishTo(how_to_create(outbox.name)) from None
         raise PublishError(
-            f"The outbox could not be written. {_errors.summary(error)} Roll the transaction back."
+            f"The outbox could not be written. {summary(error)} Roll the transaction back."
         ) from getattr(error, "orig", error)

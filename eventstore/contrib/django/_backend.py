@@ -9,13 +9,14 @@ from django.db import connections, router
 from eventstore._config.settings import Settings
 from eventstore._execution.chain import Step
 from eventstore._jobs.spec import WorkerSpec
-from eventstore._sql.backend import Backend, Table, Transaction
-from eventstore._sql.inbox import Pruning
+from eventstore._sql.backend import Backend
+from eventstore._sql.inbox import Inbox
+from eventstore._sql.outbox import Outbox
+from eventstore._sql.surrounding import Transaction
+from eventstore.contrib.django._database import DjangoDatabase
 from eventstore.contrib.django._followed import follow_connections, inherited, is_open
-from eventstore.contrib.django._inbox import InboxScope
-from eventstore.contrib.django._inbox_lookup import keys_in_inbox
-from eventstore.contrib.django._outbox_table import OutboxTable
-from eventstore.contrib.django._replica import Reads
+from eventstore.contrib.django._inbox import InboxStep
+from eventstore.contrib.django._replica import ReplicaStep
 from eventstore.contrib.django._setting import Aliases, require_alias
 from eventstore.contrib.django._transaction import OpenTransaction, is_only_the_tests
 from eventstore.contrib.django.models import OutboxRow
@@ -25,8 +26,10 @@ from eventstore.errors import ConfigurationError
 class DjangoBackend(Backend):
     def __init__(self, aliases: Aliases, settings: Settings) -> None:
         self._aliases = aliases
-        self._pruning = Pruning(settings.keep_inbox_for_ms)
-        self._reads = Reads(aliases.primary, aliases.replica) if aliases.replica else None
+        self.primary = DjangoDatabase(aliases.primary)
+        self.inbox = Inbox(self.primary, settings.keep_inbox_for_ms)
+        self._inbox_step = InboxStep(self.primary, self.inbox)
+        self._reads = ReplicaStep(self.primary, DjangoDatabase(aliases.replica)) if aliases.replica else None
         follow_connections()
 
     def transaction(self, using: str | None) -> Transaction | None:
@@ -51,24 +54,18 @@ class DjangoBackend(Backend):
         return await sync_to_async(self.transaction)(using)
 
     def steps(self, spec: WorkerSpec) -> list[Step]:
-        step = InboxScope(self._aliases.primary, self._pruning) if spec.cls.inbox else self._reads
+        step = self._inbox_step if spec.cls.inbox else self._reads
         return [step] if step and not spec.cls.retired else []
-
-    def keys_in_inbox(self, keys: Sequence[str]) -> set[str]:
-        return keys_in_inbox(self._aliases.primary, keys)
 
     def write_position(self) -> str | None:
         return self._reads.write_position() if self._reads else None
 
-    def tables(self) -> Sequence[Table]:
+    def tables(self) -> Sequence[Outbox]:
         return [
-            OutboxTable(alias, optional=alias != self._aliases.primary)
+            Outbox(DjangoDatabase(alias, is_optional=alias != self._aliases.primary))
             for alias in connections
             if self._may_have_outbox(alias)
         ]
-
-    def create_tables(self) -> None:
-        OutboxTable(self._aliases.primary, optional=False).create()
 
     def _choose(self, opened: dict[str, Any]) -> str:
         candidates = [

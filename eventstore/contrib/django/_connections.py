@@ -4,10 +4,12 @@ import asyncio
 import inspect
 import os
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cache
 from typing import Any, TypeVar
 
-from asgiref.sync import SyncToAsync, async_to_sync
+from asgiref.sync import SyncToAsync, async_to_sync, sync_to_async
 from django.db import Error, connections
 
 from eventstore._app.app import jobs_run_inline
@@ -16,47 +18,82 @@ from eventstore._execution.event_loop import shared_loop, wait_idly
 
 T = TypeVar("T")
 
+_ASYNC_TRANSACTIONS = 8
+
+
+class BorrowedConnections:
+    """Those of a job that runs inline. They are its caller's, so nothing tends them or goes around them."""
+
+    are_its_own = False
+
+    def committing(self, alias: str) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def tend(self) -> None:
+        return
+
+    def on_the_shared_thread(self, call: Callable[[], None]) -> None:
+        return
+
+    async def hold_transaction(self, hold: Callable[[], None]) -> None:
+        await sync_to_async(hold)()
+
+
+class OwnConnections(BorrowedConnections):
+    are_its_own = True
+
+    @contextmanager
+    def committing(self, alias: str) -> Iterator[None]:
+        """With AUTOCOMMIT off, Django leaves every commit to the application, even that of `atomic()`."""
+        connection = connections[alias]
+        if connection.settings_dict["AUTOCOMMIT"] or connection.in_atomic_block:
+            yield
+            return
+        connection.close_if_health_check_failed()
+        connection.rollback()  # The check's query, or what an earlier job did not commit.
+        connection.set_autocommit(True)
+        try:
+            yield
+        finally:
+            with suppress(Error):
+                if connection.connection is not None and not connection.in_atomic_block:
+                    connection.set_autocommit(False)
+
+    def tend(self) -> None:
+        for connection in connections.all(initialized_only=True):
+            connection.queries_log.clear()
+            with suppress(Error):
+                if connection.in_atomic_block:
+                    # A job was interrupted in it. Closing alone would leave the wrapper unusable for good.
+                    del connections[connection.alias]
+                    connection.close()
+                else:
+                    connection.close_if_unusable_or_obsolete()
+        _check_at_next_use()
+
+    def on_the_shared_thread(self, call: Callable[[], None]) -> None:
+        SyncToAsync.single_thread_executor.submit(call)
+
+    async def hold_transaction(self, hold: Callable[[], None]) -> None:
+        await sync_to_async(hold, thread_sensitive=False, executor=_holders(os.getpid()))()
+
+
+def job_connections() -> BorrowedConnections:
+    return BorrowedConnections() if jobs_run_inline() else OwnConnections()
+
+
+@cache
+def _holders(pid: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_ASYNC_TRANSACTIONS, thread_name_prefix="eventstore-inbox")
+
 
 @contextmanager
 def fresh_connections() -> Iterator[None]:
-    _tend()
+    job_connections().tend()
     try:
         yield
     finally:
-        _tend()
-
-
-@contextmanager
-def committing(alias: str) -> Iterator[None]:
-    """With AUTOCOMMIT off, Django leaves every commit to the application, even that of `atomic()`."""
-    connection = connections[alias]
-    if connection.settings_dict["AUTOCOMMIT"] or connection.in_atomic_block or jobs_run_inline():
-        yield
-        return
-    connection.close_if_health_check_failed()
-    connection.rollback()  # The check's query, or what an earlier job did not commit.
-    connection.set_autocommit(True)
-    try:
-        yield
-    finally:
-        with suppress(Error):
-            if connection.connection is not None and not connection.in_atomic_block:
-                connection.set_autocommit(False)
-
-
-def _tend() -> None:
-    if jobs_run_inline():
-        return  # They are the test's.
-    for connection in connections.all(initialized_only=True):
-        connection.queries_log.clear()
-        with suppress(Error):
-            if connection.in_atomic_block:
-                # A job was interrupted in it. Closing alone would leave the wrapper unusable for good.
-                del connections[connection.alias]
-                connection.close()
-            else:
-                connection.close_if_unusable_or_obsolete()
-    _check_at_next_use()
+        job_connections().tend()
 
 
 def _check_at_next_use() -> None:
@@ -74,18 +111,18 @@ class TendConnections(Middleware):
 
     def before_process_message(self, broker: Broker, message: Any) -> None:
         if not _uses_the_shared_thread(broker, message):
-            _tend()
-        elif not jobs_run_inline():
+            job_connections().tend()
+        else:
             self._async_jobs.add(id(message))
-            SyncToAsync.single_thread_executor.submit(_check_at_next_use)
+            job_connections().on_the_shared_thread(_check_at_next_use)
 
     def after_process_message(self, broker: Broker, message: Any, **outcome: Any) -> None:
         if id(message) in self._async_jobs:
             self._async_jobs.remove(id(message))
             if not self._async_jobs:
-                SyncToAsync.single_thread_executor.submit(self._tend_if_idle)
+                job_connections().on_the_shared_thread(self._tend_if_idle)
         elif not is_on_a_loop():
-            _tend()
+            job_connections().tend()
 
     def after_skip_message(self, broker: Broker, message: Any) -> None:
         self.after_process_message(broker, message)
@@ -93,7 +130,7 @@ class TendConnections(Middleware):
     def _tend_if_idle(self) -> None:
         # A job that is still running may have a cursor open.
         if not self._async_jobs:
-            _tend()
+            job_connections().tend()
 
 
 def _uses_the_shared_thread(broker: Broker, message: Any) -> bool:

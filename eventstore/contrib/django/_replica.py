@@ -12,10 +12,11 @@ from django.db import connections
 from django.db.models import Model
 from django.db.utils import ConnectionRouter
 
-from eventstore._app.app import jobs_run_inline
 from eventstore._execution.chain import AsyncProceed, Call, Proceed
 from eventstore._sql import consistency
-from eventstore.contrib.django._connections import is_on_a_loop
+from eventstore._sql.database import value_of
+from eventstore.contrib.django._connections import is_on_a_loop, job_connections
+from eventstore.contrib.django._database import DjangoDatabase
 from eventstore.contrib.django._followed import is_open
 from eventstore.contrib.django._setting import Aliases
 
@@ -61,13 +62,13 @@ class ReplicaRouter:
         return True if _choice.get() and {first._state.db, second._state.db} == set(self._aliases) else None
 
 
-class Reads:
-    """The scope of every worker without an inbox."""
+class ReplicaStep:
+    """For every worker without an inbox."""
 
-    def __init__(self, primary: str, replica: str) -> None:
-        self._primary, self._replica = primary, replica
-        self._primary_outage = consistency.Outage("primary")
-        self._replica_outage = consistency.Outage("replica")
+    def __init__(self, primary: DjangoDatabase, replica: DjangoDatabase) -> None:
+        self._primary, self._replica = primary.alias, replica.alias
+        self._ask_the_replica = partial(value_of, replica.execute)
+        self._choice = consistency.ReplicaChoice(primary.dialect, partial(_ask_and_close, primary))
 
     def run(self, proceed: Proceed, call: Call) -> None:
         with self._reading(call, self._choose(call) if _may_use_replica(call) else self._primary):
@@ -79,16 +80,7 @@ class Reads:
             await proceed(call)
 
     def write_position(self) -> str | None:
-        connection = connections[self._primary]
-        if connection.vendor != "postgresql" or self._primary_outage.is_on() or is_on_a_loop():
-            return None
-        try:
-            # It closes what it opens, since nothing else tends the threads that send for `apublish`.
-            with connection.temporary_connection():
-                return consistency.write_position(partial(_ask, self._primary))
-        except Exception as error:
-            self._primary_outage.note(error)
-            return None
+        return None if is_on_a_loop() else self._choice.write_position()
 
     @contextmanager
     def _reading(self, call: Call, alias: str) -> Iterator[None]:
@@ -100,27 +92,17 @@ class Reads:
                     consistency.stay_on_the_primary(call)
 
     def _choose(self, call: Call) -> str:
-        if self._replica_outage.is_on():
-            return self._primary
-        fresh = consistency.needs_a_fresh_position(call)
-        if not (position := self.write_position() if fresh else call.header.write_position):
-            return self._primary
-        try:
-            if consistency.has_replayed(partial(_ask, self._replica), position):
-                return self._replica
-        except Exception as error:
-            self._replica_outage.note(error)
-            return self._primary
-        consistency.wait_once(call)
-        return self._primary
+        position = self._choice.position_for(call)
+        may_read = position and self._choice.may_read(call, position, self._ask_the_replica)
+        return self._replica if may_read else self._primary
 
 
 def _may_use_replica(call: Call) -> bool:
-    # No other connection sees a test's transaction.
-    return call.spec.cls.data_consistency != "always" and not jobs_run_inline()
+    # No other connection sees a caller's transaction.
+    return call.spec.cls.data_consistency != "always" and job_connections().are_its_own
 
 
-def _ask(alias: str, query: str) -> Any:
-    with connections[alias].cursor() as cursor:
-        cursor.execute(query)
-        return cursor.fetchone()[0]
+def _ask_and_close(database: DjangoDatabase, query: str) -> object:
+    # Nothing else tends the threads that send for `apublish`.
+    with connections[database.alias].temporary_connection():
+        return value_of(database.execute, query)

@@ -9,14 +9,13 @@ from typing import Any
 from asgiref.sync import sync_to_async
 from django.db import Error, transaction
 
-from eventstore._sql.backend import NoTableToPublishTo
-from eventstore._sql.client import Client
-from eventstore._sql.outgoing import Outgoing
+from eventstore._sql.client import Client, Outgoing
+from eventstore._sql.database import OUTBOX, NoTableToPublishTo, summary
+from eventstore._sql.outbox import read_rows
 from eventstore._sql.rows import Row
 from eventstore._sql.surrounding import TooLateToJoin
-from eventstore.contrib.django import _errors
+from eventstore.contrib.django._database import DjangoDatabase
 from eventstore.contrib.django._followed import Followed, lock
-from eventstore.contrib.django._outbox_table import read_rows
 from eventstore.contrib.django.models import OutboxRow
 from eventstore.errors import PublishError
 
@@ -62,9 +61,9 @@ class OpenTransaction:
         except Error as error:
             _known_to_have_table.discard(alias)
             fate = " The transaction will roll back." if connection.needs_rollback else ""
-            if _errors.lacks_table(error):
-                raise NoTableToPublishTo(_errors.how_to_create("eventstore_outbox", alias) + fate) from None
-            raise PublishError(f"The outbox could not be written. {_errors.summary(error)}{fate}") from error
+            if (database := DjangoDatabase(alias)).dialect.lacks_table(error):
+                raise NoTableToPublishTo(database.how_to_create(OUTBOX) + fate) from None
+            raise PublishError(f"The outbox could not be written. {summary(error)}{fate}") from error
         _known_to_have_table.add(alias)
 
     def watch(self) -> Callable[[], bool]:
@@ -117,16 +116,11 @@ class _Sending:
 
     def __call__(self) -> None:
         after, seen_at = self._outgoing.stem, time.time()
-        own = OutboxRow.objects.using(self._alias).filter(
-            transaction_id=self._outgoing.id, id__lte=self._last_id
-        )
+        own = f"transaction_id = ? AND id > ? AND id <= ? ORDER BY id LIMIT {_ROWS_AT_ONCE}"
+        read = partial(read_rows, DjangoDatabase(self._alias).execute, own, self._outgoing.id)
         try:
-            while after != self._last_id and (
-                rows := read_rows(own.filter(id__gt=after).order_by("id")[:_ROWS_AT_ONCE])
-            ):
+            while after != self._last_id and (rows := read(after, self._last_id)):
                 self._outgoing.send(rows, seen_at)
                 after, seen_at = rows[-1].id, time.time()
         except Error as error:
-            logger.warning(
-                "Committed rows are left for `eventstore relay` or a worker. %s", _errors.summary(error)
-            )
+            logger.warning("Committed rows are left for `eventstore relay` or a worker. %s", summary(error))

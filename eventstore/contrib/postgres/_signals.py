@@ -3,11 +3,15 @@
 import threading
 import time
 from collections import deque
-from typing import Any
 
+from eventstore._sql.consistency import TIMEOUT_SECONDS
+from eventstore._sql.database import Execute
 from eventstore._support.durations import Duration, seconds
-from eventstore.contrib.postgres._sources import Query, source_of
+from eventstore.contrib.postgres._sources import source_of
 from eventstore.errors import ConfigurationError
+
+# For this transaction only, so it suits PgBouncer and leaves a borrowed connection as it was.
+_LIMIT_TIME = f"SET LOCAL statement_timeout = '{TIMEOUT_SECONDS}s'"
 
 # Without this role, other roles' rows in the statistics views are blank, which would look healthy.
 _MAY_SEE = "SELECT pg_has_role('pg_read_all_stats', 'USAGE'), quote_ident(current_user)"
@@ -21,7 +25,7 @@ SELECT CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_lsn() - '0/0' END,
 _VACUUMS = """
 WITH RECURSIVE named AS (
     SELECT name, coalesce(to_regclass(quote_ident(name)), to_regclass(name))::oid AS id
-    FROM unnest(%s::text[]) AS name
+    FROM unnest(?::text[]) AS name
 ), parts AS (
     SELECT name, id FROM named
     UNION SELECT name, inhrelid FROM parts JOIN pg_inherits ON inhparent = id
@@ -52,41 +56,42 @@ class _CannotTell(Exception):
 
 
 class _Signal:
-    def __init__(self, database: Any) -> None:
+    def __init__(self, database: object) -> None:
         self._source = source_of(database)
         self._asking = threading.Lock()  # Several workers may share one signal.
 
     def __call__(self) -> str | None:
         name = type(self).__name__
         try:
-            with self._asking, self._source() as (vendor, query):
-                if vendor == "sqlite":  # As in development: it has none of these troubles.
+            with self._asking, self._source() as query:
+                if query == "sqlite":  # As in development: it has none of these troubles.
                     return None
-                if vendor != "postgresql":
-                    raise _CannotTell(f"it needs PostgreSQL, and the database is {vendor}")
+                if isinstance(query, str):
+                    raise _CannotTell(f"it needs PostgreSQL, and the database is {query}")
+                query(_LIMIT_TIME)
                 return self._reason(query)
         except (_CannotTell, ConfigurationError) as error:
             return f"{name} cannot tell: {error}"
         except Exception as error:  # A driver's message may quote the URL, so only its class is given.
             return f"{name} cannot tell: the database did not answer ({type(error).__name__})"
 
-    def _reason(self, query: Query) -> str | None:
+    def _reason(self, query: Execute) -> str | None:
         raise NotImplementedError
 
 
 class AutovacuumRunning(_Signal):
     """A reason to wait while autovacuum works on one of the tables, or on a partition of one."""
 
-    def __init__(self, *tables: str, database: Any = None) -> None:
+    def __init__(self, *tables: str, database: object = None) -> None:
         if not tables or not all(isinstance(table, str) and table for table in tables):
             raise ConfigurationError('Name the tables, as in AutovacuumRunning("issues", "ci.builds").')
         super().__init__(database)
         self._tables = list(tables)
 
-    def _reason(self, query: Query) -> str | None:
+    def _reason(self, query: Execute) -> str | None:
         _require_statistics(query)
         _position(query)
-        tables = query(_VACUUMS, [self._tables])
+        tables = query(_VACUUMS, self._tables).rows
         if missing := [name for name, is_missing, _ in tables if is_missing]:
             raise _CannotTell(f"the database has no table {', '.join(missing)}")
         busy = [name for name, _, is_busy in tables if is_busy]
@@ -97,7 +102,7 @@ class ReplicationLag(_Signal):
     """A reason to wait while the slowest connected replica is further behind than either limit."""
 
     def __init__(
-        self, *, max_bytes: int | None = None, max_delay: Duration | None = None, database: Any = None
+        self, *, max_bytes: int | None = None, max_delay: Duration | None = None, database: object = None
     ) -> None:
         if max_bytes is None and max_delay is None:
             raise ConfigurationError("ReplicationLag needs max_bytes, max_delay or both.")
@@ -106,10 +111,10 @@ class ReplicationLag(_Signal):
         self._max_delay = None if max_delay is None else seconds(max_delay, "max_delay")
         self._unreplayed: deque[tuple[int, float]] = deque()
 
-    def _reason(self, query: Query) -> str | None:
+    def _reason(self, query: Execute) -> str | None:
         _require_statistics(query)
         _, now = _position(query)
-        [(replayed, flushed, reported_delay)] = query(_REPLICAS, [])
+        [(replayed, flushed, reported_delay)] = query(_REPLICAS).rows
         if replayed is None:
             replayed = flushed
         behind = int(flushed - replayed)
@@ -134,13 +139,13 @@ class ReplicationLag(_Signal):
 class WalGrowth(_Signal):
     """A reason to wait while the write-ahead log grows faster than the limit, averaged `over` that long."""
 
-    def __init__(self, *, max_bytes_per_second: int, over: Duration = 10, database: Any = None) -> None:
+    def __init__(self, *, max_bytes_per_second: int, over: Duration = 10, database: object = None) -> None:
         super().__init__(database)
         self._limit = _byte_count(max_bytes_per_second, "max_bytes_per_second")
         self._over = seconds(over, "over")
         self._samples: deque[tuple[int, float]] = deque(maxlen=_MOST_SAMPLES)
 
-    def _reason(self, query: Query) -> str | None:
+    def _reason(self, query: Execute) -> str | None:
         position, now = _position(query)
         samples = self._samples
         samples.append((position, now))
@@ -156,15 +161,15 @@ class WalGrowth(_Signal):
         return None
 
 
-def _require_statistics(query: Query) -> None:
-    [(may_see, role)] = query(_MAY_SEE, [])
+def _require_statistics(query: Execute) -> None:
+    [(may_see, role)] = query(_MAY_SEE).rows
     if not may_see:
         raise _CannotTell(f"its role cannot see the statistics. Run: GRANT pg_monitor TO {role}")
 
 
-def _position(query: Query) -> tuple[int, float]:
+def _position(query: Execute) -> tuple[int, float]:
     """How many bytes of log the primary has written, and its time."""
-    [(position, now)] = query(_POSITION, [])
+    [(position, now)] = query(_POSITION).rows
     if position is None:
         raise _CannotTell("the database is a replica. Give it the primary")
     return int(position), float(now)

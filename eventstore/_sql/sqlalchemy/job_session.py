@@ -7,14 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from sqlalchemy import Connection, exc
+from sqlalchemy import Connection, Engine, Result, event, exc
 from sqlalchemy.ext.asyncio import AsyncSession
+from sqlalchemy.orm import ORMExecuteState, Session
 
 from eventstore._execution.chain import AsyncProceed, Call, Proceed, SnoozeRequest
 from eventstore._sql import consistency
-from eventstore._sql.sqlalchemy.engines import MAX_CONNECTIONS, Engines
-from eventstore._sql.sqlalchemy.impatient import impatient_engine
-from eventstore._sql.sqlalchemy.replica_session import ReplicaSession
+from eventstore._sql.sqlalchemy.engines import MAX_CONNECTIONS, Engines, is_doomed
 from eventstore.errors import ConfigurationError
 
 # Apart from the jobs' pool, since a handler that holds the last of those may publish.
@@ -25,26 +24,66 @@ _WAIT_FOR_A_CONNECTION_MS = 1_000
 _SESSION: dict[str, Any] = {"join_transaction_mode": "rollback_only", "expire_on_commit": False}
 
 
-class Consistency:
-    """Also the scope of each worker that declares `data_consistency`."""
+class ReplicaSession(Session):
+    """Bound to the primary. Once it has used that, `replica` is None, so it reads its own writes."""
+
+    replica: Connection | None = None
+    is_connecting = False  # To the primary.
+    primary: Connection | None = None
+
+    def get_bind(self, mapper: Any = None, *, clause: Any = None, **options: Any) -> Engine | Connection:
+        # A flush and `connection()` give no clause.
+        may_be_a_read = clause is not None and not clause.is_dml and not self.in_nested_transaction()
+        if self.replica is not None and may_be_a_read:
+            return self.replica
+        self.replica = None
+        self.is_connecting = self.primary is None or self.primary.closed
+        return super().get_bind(mapper, clause=clause, **options)
+
+    def commit_or_raise(self) -> None:
+        """PostgreSQL would roll back without a word, and the job would count as done."""
+        if self.primary is not None and not self.primary.closed and is_doomed(self.primary):
+            raise exc.InvalidRequestError(
+                "The handler returned, but its transaction cannot commit, so nothing of it is kept. "
+                "To catch a database error, put the statement in `with self.session.begin_nested():`."
+            )
+        self.commit()
+
+
+@event.listens_for(ReplicaSession, "after_begin")
+def _note_the_primary(session: ReplicaSession, transaction: object, connection: Connection) -> None:
+    if session.is_connecting and connection.engine is session.bind:
+        session.primary, session.is_connecting = connection, False
+
+
+@event.listens_for(ReplicaSession, "do_orm_execute")
+def _fall_back_to_the_primary(state: ORMExecuteState) -> Result[Any] | None:
+    """The replica knows best what is a write, be it raw SQL, a row lock or a function with effects.
+
+    This also covers a replica that goes down, or that cancels a query to keep up with its primary.
+    """
+    session = state.session
+    assert isinstance(session, ReplicaSession)
+    if session.replica is None:
+        return None
+    try:
+        return state.invoke_statement()
+    except exc.DBAPIError:
+        if session.replica is None:  # The error is the primary's.
+            raise
+    session.replica = None
+    return state.invoke_statement()
+
+
+class SessionStep:
+    """For each worker that declares `data_consistency`."""
 
     def __init__(self, primary: Engines, replica: Engines | None) -> None:
-        if replica and {primary.dialect, replica.dialect} != {"postgresql"}:
+        if replica and not (primary.dialect is replica.dialect and primary.dialect.write_position):
             raise ConfigurationError("With replica_url, both it and database_url must name PostgreSQL.")
         self._primary = primary
         self._replica = replica
-        self._primary_outage = consistency.Outage("primary")
-        self._replica_outage = consistency.Outage("replica")
-
-    def write_position(self) -> str | None:
-        if self._replica is None or self._primary_outage.is_on():
-            return None
-        try:
-            with impatient_engine(self._primary.sync().url, _POSITION_CONNECTIONS).connect() as connection:
-                return consistency.write_position(_asking(connection))
-        except Exception as error:
-            self._primary_outage.note(error)
-            return None
+        self.choice = consistency.ReplicaChoice(primary.dialect, self._ask_the_primary)
 
     def run(self, proceed: Proceed, call: Call) -> None:
         position = self._position_for(call)
@@ -82,40 +121,38 @@ class Consistency:
                 consistency.stay_on_the_primary(call)
             await session.run_sync(lambda _: _close(replica))
 
+    def _ask_the_primary(self, query: str) -> object:
+        with self._primary.impatient(_POSITION_CONNECTIONS).connect() as connection:
+            return connection.exec_driver_sql(query).scalar()
+
     def _position_for(self, call: Call) -> str | None:
-        """What the replica must have replayed. None means the primary."""
-        if call.spec.cls.data_consistency == "always" or self._replica_outage.is_on():
-            return None
-        if consistency.needs_a_fresh_position(call):
-            return self.write_position()
-        position: str | None = call.header.write_position
-        return position
+        return self.choice.position_for(call) if self._replica else None
 
     def _connect(self, call: Call, position: str | None, *, is_async: bool) -> Connection | None:
         """To the replica, if it has reached the position. Raises `SnoozeRequest`."""
         if position is None or self._replica is None:
             return None
-        url = (self._replica.asynchronous() if is_async else self._replica.sync()).url
-        connection, has_caught_up = None, False
-        try:
-            connection = impatient_engine(url, MAX_CONNECTIONS, is_async=is_async).connect()
-            has_caught_up = consistency.has_replayed(_asking(connection), position)
+        engine, connection = self._replica.impatient(MAX_CONNECTIONS, is_async=is_async), None
+
+        def ask(query: str) -> object:
+            nonlocal connection
+            try:
+                connection = engine.connect()
+            except exc.TimeoutError:  # Of the pool. A busy replica is no reason to load the primary.
+                raise SnoozeRequest(_WAIT_FOR_A_CONNECTION_MS) from None
+            answer = connection.exec_driver_sql(query).scalar()
             # Under REPEATABLE READ, the snapshot is older than that answer.
             connection.rollback()
             connection.begin()
-        except exc.TimeoutError:  # Of the pool. A busy replica is no reason to load the primary.
-            raise SnoozeRequest(_WAIT_FOR_A_CONNECTION_MS) from None
-        except Exception as error:
-            has_caught_up = False
-            self._replica_outage.note(error)
-            return None
+            return answer
+
+        may_read = False
+        try:
+            may_read = self.choice.may_read(call, position, ask)
         finally:
-            if not has_caught_up:
+            if not may_read:
                 _close(connection)
-        if has_caught_up:
-            return connection
-        consistency.wait_once(call)
-        return None
+        return connection if may_read else None
 
 
 @contextmanager
@@ -126,10 +163,6 @@ def _waiting_for_the_primary(session: ReplicaSession) -> Iterator[None]:
         if session.is_connecting:  # Otherwise the pool is one of the application's own.
             raise SnoozeRequest(_WAIT_FOR_A_CONNECTION_MS) from None
         raise
-
-
-def _asking(connection: Connection) -> consistency.Ask:
-    return lambda sql: connection.exec_driver_sql(sql).scalar()
 
 
 def _close(replica: Connection | None) -> None:

@@ -1,0 +1,92 @@
+"""One database, as little as the outbox and the inbox need of a library: a way to run a statement."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Literal, NamedTuple, Protocol
+
+from eventstore._sql.dialects import Dialect
+from eventstore.errors import ConfigurationError, EventStoreError, PublishError
+
+OUTBOX, INBOX = "eventstore_outbox", "eventstore_inbox"
+
+# "borrow" only reads, perhaps in the application's own transaction. "commit" may commit each statement.
+Mode = Literal["borrow", "commit", "transaction"]
+
+
+class DatabaseTrouble(EventStoreError):
+    """A call failed and may work later. The text holds no password and no payload value."""
+
+
+class MissingTable(ConfigurationError):
+    """The text names the command that creates the table."""
+
+
+class NoTableToPublishTo(PublishError, MissingTable):
+    """Both a failure to publish and a gap in the set-up."""
+
+
+class Result(NamedTuple):
+    rows: Sequence[Sequence[Any]]
+    changed: int
+
+
+class Execute(Protocol):
+    def __call__(self, statement: str, /, *parameters: object) -> Result:
+        """The statement has a `?` for each parameter."""
+
+
+class Database(ABC):
+    label: str  # Names it, without a password.
+    error: type[Exception]  # The base of what the library raises.
+    is_optional = False  # Its outbox counts as empty where it was never made, or is only a replica's copy.
+
+    @property
+    @abstractmethod
+    def dialect(self) -> Dialect: ...
+
+    @property
+    @abstractmethod
+    def address(self) -> str:
+        """Tells it from a database of the same name elsewhere. It is never shown."""
+
+    @abstractmethod
+    def connect(self, mode: Mode) -> AbstractContextManager[Execute]: ...
+
+    @abstractmethod
+    def create_tables(self) -> None: ...
+
+    @abstractmethod
+    def how_to_create(self, table: str) -> str: ...
+
+    def has_outbox(self, execute: Execute) -> bool:
+        return bool(value_of(execute, self.dialect.has_outbox))
+
+    @contextmanager
+    def using(self, table: str, mode: Mode = "commit") -> Iterator[Execute]:
+        """Raises `DatabaseTrouble` or `MissingTable`."""
+        try:
+            with self.connect(mode) as execute:
+                yield execute
+        except self.error as error:
+            if self.dialect.lacks_table(error):
+                raise MissingTable(self.how_to_create(table)) from None
+            raise DatabaseTrouble(f"{self.label} failed. {summary(error)}") from None
+
+
+def value_of(execute: Execute, query: str) -> Any:
+    return execute(query).rows[0][0]
+
+
+def is_replica(execute: Execute, dialect: Dialect) -> bool:
+    return bool(dialect.is_replica and value_of(execute, dialect.is_replica))
+
+
+def one_of(values: Sequence[object]) -> str:
+    return f"IN ({', '.join('?' * len(values))})"
+
+
+def summary(error: Exception) -> str:
+    """SQLAlchemy's own text would quote the parameters, and the driver's later lines may quote the row."""
+    cause = getattr(error, "orig", None) or error
+    return f"{type(cause).__name__}: {str(cause).partition(chr(10))[0].rstrip('.')}."

@@ -1,0 +1,67 @@
+"""One of the project's databases, for the outbox and the inbox."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Any
+
+from django.core.management import call_command
+from django.db import DEFAULT_DB_ALIAS, Error, connections, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
+
+from eventstore._sql.database import OUTBOX, Database, Execute, Mode, Result
+from eventstore._sql.dialects import Dialect, dialect_named
+from eventstore.contrib.django._connections import job_connections
+
+
+class DjangoDatabase(Database):
+    error = Error
+
+    def __init__(self, alias: str, *, is_optional: bool = False) -> None:
+        self.alias = alias
+        self.label = f'The database "{alias}"'
+        self.is_optional = is_optional
+
+    @property
+    def address(self) -> str:
+        return repr([connections.settings[self.alias][key] for key in ("HOST", "PORT", "NAME")])
+
+    @property
+    def dialect(self) -> Dialect:
+        return dialect_named(connections[self.alias].vendor)
+
+    def execute(self, statement: str, /, *parameters: object) -> Result:
+        """On the connection of this thread."""
+        return execute_on(connections[self.alias], statement, *parameters)
+
+    @contextmanager
+    def connect(self, mode: Mode) -> Iterator[Execute]:
+        try:
+            with (
+                nullcontext() if mode == "borrow" else job_connections().committing(self.alias),
+                transaction.atomic(self.alias) if mode == "transaction" else nullcontext(),
+            ):
+                yield self.execute
+        except Error as error:
+            if not self.dialect.lacks_table(error):
+                with suppress(Error):
+                    connections[self.alias].close()  # Django never reconnects by itself.
+            raise
+
+    def has_outbox(self, execute: Execute) -> bool:
+        if self.dialect.has_outbox:
+            return super().has_outbox(execute)
+        return OUTBOX in connections[self.alias].introspection.table_names()
+
+    def create_tables(self) -> None:
+        with self.using(OUTBOX):
+            call_command("migrate", "eventstore", database=self.alias, verbosity=0)
+
+    def how_to_create(self, table: str) -> str:
+        option = "" if self.alias == DEFAULT_DB_ALIAS else f" --database {self.alias}"
+        return f"{self.label} has no table {table}. Run `python manage.py migrate{option}`."
+
+
+def execute_on(connection: BaseDatabaseWrapper, statement: str, /, *parameters: Any) -> Result:
+    with connection.cursor() as cursor:
+        cursor.execute(statement.replace("?", "%s"), parameters)
+        return Result(cursor.fetchall() if cursor.description else [], cursor.rowcount)
