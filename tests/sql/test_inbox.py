@@ -149,14 +149,14 @@ def test_a_database_restart_between_two_jobs_fails_neither(rig, postgres):
 
 
 @only_sqlite
-def test_a_scope_can_put_off_the_rest_of_a_group_without_spending_a_retry(rig, monkeypatch):
+def test_a_step_can_put_off_the_rest_of_a_group_without_spending_a_retry(rig, monkeypatch):
     run, refusals, attempts = InboxStep.run, [2], []
 
-    def busy_once(self, worker, handler):
-        if worker.event.data["n"] in refusals:
+    def busy_once(self, proceed, call):
+        if call.event.data["n"] in refusals:
             refusals.clear()
             raise SnoozeRequest(1_000)
-        run(self, worker, handler)
+        run(self, proceed, call)
 
     monkeypatch.setattr(InboxStep, "run", busy_once)
     rig.configure(recorder(lambda self, event: attempts.append(self.job.attempt), retries=0))
