@@ -169,6 +169,17 @@ def test_a_step_can_put_off_the_rest_of_a_group_without_spending_a_retry(rig, mo
     assert (rig.effects(), attempts) == ([1, 2, 3], [1, 1, 1])
 
 
+@only_sqlite
+def test_a_failure_before_the_handler_reaches_the_workers_hooks(rig):
+    errors = []
+    rig.configure(recorder(retries=0, retries_exhausted=lambda self, error: errors.append(type(error))))
+    rig.sql("DROP TABLE eventstore_inbox")
+    with IsolatedStore() as store:
+        EventStore.publish(ping(1))
+        store.drain(raise_errors=False)
+    assert len(errors) == 1 and issubclass(errors[0], ConfigurationError)
+
+
 def test_an_inbox_that_cannot_work_says_why(rig):
     with pytest.raises(ConfigurationError, match="Only a Subscriber"):
         type("Plain", (ApplicationWorker,), {"inbox": True, "perform": lambda self: None})

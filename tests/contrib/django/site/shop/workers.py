@@ -128,4 +128,4 @@ class Delayed(ApplicationWorker):
 
     async def perform(self, name):
         entry = await Entry.objects.aget(name=name)
-        record(job=name, by="Delayed", read=entry._state.db, waited=bool(self.job._ticket.ready_ms))
+        record(job=name, by="Delayed", read=entry._state.db, waited=bool(self.job._header.ready_ms))
