@@ -1,1 +1,3 @@
 """Logs, counts and spans of the jobs that run here."""
+
+TRACE_FIELDS = ("traceparent", "tracestate")

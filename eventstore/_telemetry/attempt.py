@@ -19,9 +19,10 @@ from eventstore._jobs.outcomes import DONE, Dead, Retry
 from eventstore._support.concealing import concealed
 from eventstore._support.hiding import masked
 from eventstore._support.lineage import current_lineage
+from eventstore._telemetry import TRACE_FIELDS
 from eventstore._telemetry.job_line import JobLine, timestamp
 from eventstore._telemetry.log_handler import JobLog, LineHandler
-from eventstore._telemetry.tracing import TRACE_FIELDS, active_spans
+from eventstore._telemetry.tracing import active_spans
 from eventstore.errors import RetryError
 
 if TYPE_CHECKING:

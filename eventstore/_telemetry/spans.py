@@ -13,7 +13,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from eventstore._events.cloud_event import CloudEvent, as_published, attributes_of
 from eventstore._jobs.records import Failure, Header
 from eventstore._support.lineage import Lineage
-from eventstore._telemetry.tracing import TRACE_FIELDS
+from eventstore._telemetry import TRACE_FIELDS
 
 E = TypeVar("E", bound=CloudEvent[Any])
 

@@ -13,8 +13,6 @@ from eventstore._support.lineage import Lineage
 if TYPE_CHECKING:
     from eventstore._telemetry.spans import Spans
 
-TRACE_FIELDS = ("traceparent", "tracestate")
-
 _spans: Spans | None = None
 
 
