@@ -12,6 +12,8 @@ from eventstore.errors import InvalidArguments
 
 @dataclass(frozen=True)
 class Context:
+    """Whom the current work is for, and what led to it."""
+
     user_id: str | None
     organization_id: str | None
     correlation_id: str | None

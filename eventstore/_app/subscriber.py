@@ -39,6 +39,7 @@ class Subscriber(ApplicationWorker, Generic[E]):
 
     @to_be_defined
     def handle_event(self, event: E) -> Any:
+        """Reacts to one event. Define it as a plain or an async method."""
         raise NotImplementedError
 
     def perform(self, event: E, /) -> Any:

@@ -85,10 +85,12 @@ class ApplicationWorker(BaseWorker):
 
     @classmethod
     def perform_in(cls: type[_Performs[P]], delay: Duration, /, *args: P.args, **kwargs: P.kwargs) -> str:
+        """Queues a job that may start after `delay`, and returns its id."""
         return _enqueuer(cls).perform_in(delay, *args, **kwargs)
 
     @classmethod
     def perform_at(cls: type[_Performs[P]], when: datetime, /, *args: P.args, **kwargs: P.kwargs) -> str:
+        """Queues a job that may start at `when`, which needs a time zone, and returns its id."""
         return _enqueuer(cls).perform_at(when, *args, **kwargs)
 
     @classmethod

@@ -191,13 +191,14 @@ class CloudEvent(EnvelopeView, Generic[Data]):
                 f"{name}: the event has version {version}; this code reads {definition.version}"
             )
         payload, notes = definition.payload, attributes.get(NOTES)
-        current = {"type": definition.type, "dataschema": definition.dataschema}
         if version < definition.version:
-            self._fill(attributes | current, self._guarded(self.upcast, self._data, version), notes)
+            self._fill(
+                _as_current(attributes, definition), self._guarded(self.upcast, self._data, version), notes
+            )
             return
         self._data = self._guarded(payload.load, self._data, notes)
         if attributes["type"] != definition.type:
-            self._fill(attributes | current, self._data)
+            self._fill(_as_current(attributes, definition), self._data)
         elif not notes and payload.makes_up_values(self._data):
             # Written down, so that every subscriber and retry gets the values that this reader got.
             with suppress(InvalidEvent):
@@ -242,6 +243,11 @@ class Event(CloudEvent[Data]):
 
 
 # For the rest of the library. They are no methods, since an event class's own names are its author's.
+
+
+def _as_current(attributes: envelope.Attributes, definition: Definition) -> envelope.Attributes:
+    return attributes | {"type": definition.type, "dataschema": definition.dataschema}
+
 
 known_events: Catalog[CloudEvent[Any]] = Catalog(
     lambda cls: definition_of(cls).types, noun="type", fix="Give each its own event_category or event_type."

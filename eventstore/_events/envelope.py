@@ -93,7 +93,8 @@ def check_attributes(attributes: Attributes) -> None:
 
 
 def _check_values(attributes: Attributes) -> None:
-    for name, value in attributes.items():
+    is_plain = attributes.keys() <= _CORE.keys() and {*map(type, attributes.values())} == {str}
+    for name, value in () if is_plain else attributes.items():
         if name not in _CORE and not _EXTENSION_NAME.fullmatch(name):
             raise NotJson([name], "is not a CloudEvents attribute name. Use only a-z and 0-9.")
         # The validator takes 1.0 for an integer, and fails on a value that is nested deeply.

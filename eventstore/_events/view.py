@@ -41,6 +41,7 @@ class EnvelopeView(Declaration):
     _wire: bytes
 
     def to_json(self) -> bytes:
+        """The event as a CloudEvent in structured JSON."""
         return self._wire
 
     @property

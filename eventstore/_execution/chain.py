@@ -29,12 +29,10 @@ class SnoozeRequest(Exception):
 class Call:
     """A job makes one, or one for each event of a group."""
 
-    instance: BaseWorker | None = None
-    outcome: Single | None = None
-    error: BaseException | None = None
-    is_abandoned = False  # Another thread has ended it, since its own is stuck.
-    on_end: Callable[[Call], None] | None = None
-    watch: Callable[[Awaitable[object]], Awaitable[object]] | None = None  # Wraps a handler's coroutine.
+    __slots__ = (
+        "delivery", "error", "event", "header", "instance", "is_abandoned", "job", "lineage", "on_end",
+        "outcome", "progress", "spec", "watch",
+    )  # fmt: skip
 
     def __init__(self, spec: WorkerSpec, progress: Progress, header: Header) -> None:
         """Raises `Unreadable`."""
@@ -45,6 +43,12 @@ class Call:
         args, self.lineage = spec.read(delivery, progress.position)
         self.job = Job(delivery.id, header, args, delivery.kwargs)
         self.event: CloudEvent[Any] | None = args[0] if spec.takes_events else None
+        self.instance: BaseWorker | None = None
+        self.outcome: Single | None = None
+        self.error: BaseException | None = None
+        self.is_abandoned = False  # Another thread has ended it, since its own is stuck.
+        self.on_end: Callable[[Call], None] | None = None
+        self.watch: Callable[[Awaitable[object]], Awaitable[object]] | None = None  # Wraps its coroutine.
 
     @property
     def worker(self) -> BaseWorker:
@@ -116,12 +120,14 @@ class ContextStep:
     def _enter(self, call: Call) -> Lineage | None:
         outer = current_lineage.get()
         current_lineage.set(call.lineage)
-        running_job.set(call.delivery.id)
         if call.header.locks_until_executed:
             lock_holders[call.header.deduplication_key] = call.delivery.id
+        if lock_holders:
+            running_job.set(call.delivery.id)
         return outer
 
     def _leave(self, call: Call, outer: Lineage | None) -> None:
-        current_lineage.set(outer)
+        if call.progress.size == 1:  # A group's calls have contexts of their own, which end with them.
+            current_lineage.set(outer)
         if call.header.locks_until_executed:
             lock_holders.pop(call.header.deduplication_key, None)

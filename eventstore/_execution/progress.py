@@ -1,25 +1,26 @@
 """How far a job has come through its events, and the outcome that follows from theirs."""
 
 from eventstore._jobs.delivery import Delivery
-from eventstore._jobs.outcomes import DONE, Dead, Done, Outcome, Share, Single, Snooze, Split
+from eventstore._jobs.outcomes import DONE, Dead, Outcome, Share, Single, Snooze, Split
 from eventstore._jobs.records import Body
 
 
 class Progress:
-    position = 0  # The first event that has no outcome.
-    is_stopped = False
-    # The position again, with the shares. One value, since a shutdown's thread reads it.
-    _recorded: tuple[int, tuple[Share, ...]] = (0, ())
+    __slots__ = ("_recorded", "delivery", "is_stopped", "position", "size")
 
     def __init__(self, delivery: Delivery) -> None:
         self.delivery = delivery
         self.size = delivery.size
+        self.position = 0  # The first event that has no outcome.
+        self.is_stopped = False
+        # The position again, with the shares. One value, since a shutdown's thread reads it.
+        self._recorded: tuple[int, tuple[Share, ...]] = (0, ())
 
     def record(self, outcome: Single, count: int = 1) -> None:
         """For that many events from the position on."""
         start, shares = self._recorded
         end = start + count
-        if isinstance(outcome, Done):
+        if outcome is DONE:
             pass
         elif isinstance(outcome, Snooze) or (
             self.delivery.header.ordering_key and not isinstance(outcome, Dead)

@@ -9,6 +9,8 @@ from eventstore._support.hiding import joined
 
 
 class Job:
+    """The running job: a worker's `self.job`, and the second argument of `on_error`."""
+
     __slots__ = ("_header", "args", "id", "kwargs")
 
     def __init__(self, id: str, header: Header, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> None:

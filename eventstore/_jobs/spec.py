@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 from weakref import WeakSet
 
 import msgspec
@@ -106,11 +106,11 @@ class WorkerSpec:
         return None
 
     def instance_for(self, job: Job) -> BaseWorker:
-        worker: Any = self.cls()
+        worker = self.cls()
         worker.job = job
         if self.takes_events:
-            worker.event = job.args[0]
-        return cast(BaseWorker, worker)
+            worker.event = job.args[0]  # type: ignore[attr-defined]
+        return worker
 
     def _read_arguments(self, delivery: Delivery, index: int) -> tuple[tuple[Any, ...], Lineage | None]:
         if mismatch := self.mismatch(delivery.args, delivery.kwargs):

@@ -82,6 +82,7 @@ class BaseWorker:
 
     @to_be_defined
     def perform(self, *args: Any, **kwargs: Any) -> Any:
+        """Does the job's work. Define it as a plain or an async method."""
         raise NotImplementedError
 
     def retry_in(self, attempt: int, error: BaseException) -> Duration | None:

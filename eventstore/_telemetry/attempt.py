@@ -49,13 +49,14 @@ class TelemetryStep:
 
 
 class _Attempt:
-    span: Processing | None = None
-    cpu_ns: int | None = None  # While the handler runs, less its thread's CPU clock.
-    _series: Series | None = None
-    _line: JobLine | None = None
-    _handler: LineHandler | None = None
+    __slots__ = ("_handler", "_line", "_series", "_started_ns", "cpu_ns", "span")
 
     def __init__(self, call: Call) -> None:
+        self.span: Processing | None = None
+        self.cpu_ns: int | None = None  # While the handler runs, less its thread's CPU clock.
+        self._series: Series | None = None
+        self._line: JobLine | None = None
+        self._handler: LineHandler | None = None
         call.on_end = self._end
         delivery, header, cls = call.delivery, call.header, call.spec.cls
         meter = delivery.holder and delivery.holder.meter

@@ -14,6 +14,8 @@ from eventstore._jobs.records import EVENTS, Header
 
 @dataclass(frozen=True, kw_only=True)
 class QueuedJob:
+    """One job in `event_store.jobs` or `event_store.dead`."""
+
     worker: Any
     """The worker class, or a plain Dramatiq actor. Only a name, if this process has neither."""
     args: tuple[Any, ...]
