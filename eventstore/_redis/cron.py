@@ -26,8 +26,9 @@ def fire_due_ticks(connection: Connection, workers: Sequence[WorkerSpec]) -> flo
     now, *marks = connection.run("cron_marks", *watched)
     jobs, wait = [], float("inf")
     for (worker, schedule), (mark, since, was_found) in zip(schedules.items(), marks, strict=True):
-        # The first release stored no schedule. Its mark is this one's if it was made just after a tick.
-        is_ours = was_found and (schedule.tick_after(mark - 60_000) or now) <= mark
+        # The first release stored no schedule. A mark that it made on the minute, but at none of this
+        # schedule's ticks, is that of another.
+        is_ours = was_found and (mark % 60_000 > 2_000 or (schedule.tick_after(mark - 60_000) or now) <= mark)
         tick = schedule.tick_after(mark if is_ours else max(mark, since))
         if tick is not None and tick <= now:
             try:

@@ -72,15 +72,33 @@ def test_new_arguments_do_not_wait_for_the_retry_of_old_ones(define, event_store
     assert (switch.seen, event_store.jobs) == ([0, 1], [])
 
 
-def test_a_job_that_fails_after_newer_arguments_came_is_not_retried(define, event_store):
+@pytest.mark.parametrize("requests", [[1], [0, 1]])
+def test_a_job_that_fails_after_newer_arguments_came_is_not_retried(define, event_store, requests):
     class Elsewhere(ApplicationWorker):
         def perform(self):
-            switch.perform_async(1)
+            switch.bulk_perform_async([(value,) for value in requests])
 
     switch = define(lambda worker, value: value or (idempotent_worker(Elsewhere), 1 / 0), **ONE_KEY)
     switch.perform_async(0)
     event_store.drain(raise_errors=False)
     assert (switch.seen, event_store.jobs) == ([0, 1], [])
+
+
+def test_a_retry_that_is_already_due_gives_way_to_newer_arguments(define, event_store):
+    class Other(ApplicationWorker):
+        def perform(self):
+            raise KeyboardInterrupt
+
+    switch = define(lambda worker, value: 1 / value, **ONE_KEY)
+    switch.perform_async(0)
+    event_store.drain(raise_errors=False)
+    Other.perform_async()
+    event_store.advance(60)
+    with pytest.raises(KeyboardInterrupt):
+        event_store.drain()  # It hands the retry back to its queue.
+    switch.perform_async(1)
+    event_store.drain()
+    assert switch.seen == [0, 1]
 
 
 def test_what_a_job_queues_for_itself_from_a_thread_runs(define, event_store):

@@ -74,7 +74,8 @@ local function consider(queue, source, id, record, has_parked)
   if not any_rules and not has_parked then return take(id, record) end
   local header = read_header(record)
   local limiter = limiter_of(header.w)
-  if header.superseded and not header.o then -- In a FIFO, it can do no harm by running first.
+  -- One that was cut off in a FIFO is still ahead of the newer job, and may finish.
+  if header.superseded and not (header.o and (header.s or header.l or header.i)) then
     finish({ id }, "deduplicated", { header = header, cause = header.superseded })
   elseif limiter.drop then
     notices[#notices + 1] = { id, limiter.name, "dropped", limiter.drop }

@@ -16,16 +16,17 @@ local function find_original(id, header)
   local original, start = read_header(record)
   local locked, is_own = tonumber(expiry) > now, header.by == owner
   -- What is replayed is older than a live event.
-  local is_newer = header.args ~= original.args and not is_own and (original.replayed or not header.replayed)
+  local is_later = not is_own and (original.replayed or not header.replayed)
+  local is_newer = is_later and header.args ~= original.args
   if locked and original.e and not is_newer and not is_own then return owner end
 
   if not is_own and not is_leased(owner) then
     local is_scheduled = call("ZSCORE", SCHEDULED, owner)
     if is_scheduled and original.a then return owner, (is_newer or not header.replayed) and original end
-    if not locked then return end
-    if not is_newer then return owner end
+    if not locked and not original.a and expiry ~= "0" then return end -- Its lock ran out before it started.
+    if locked and not is_newer then return owner end
     -- A job in a list cannot be made to wait, so it gives way instead.
-    if is_scheduled or not header.delay or header.delay == original.delay then return owner, original end
+    if locked and (is_scheduled or not header.delay or header.delay == original.delay) then return owner, original end
   elseif original.e and locked then
     -- The new job follows the one that is under way, in a FIFO that is made for the two if need be.
     if not original.o then
@@ -34,7 +35,7 @@ local function find_original(id, header)
     end
     header.o = original.o
   end
-  original.superseded = is_newer and id or nil
+  if is_later then original.superseded = id end
   save(owner, original, string.sub(record, start))
 end
 
