@@ -30,7 +30,7 @@ class ModelPayload:
 
     @property
     def schema(self) -> dict[str, Any]:
-        return self.model.model_json_schema(by_alias=self._by_alias)
+        return self.model.model_json_schema(by_alias=self.by_alias)
 
     @cached_property
     def declared_names(self) -> set[str]:
@@ -70,7 +70,7 @@ class ModelPayload:
         return list(json.objects_in(self.model.__pydantic_core_schema__))
 
     @cached_property
-    def _by_alias(self) -> bool:
+    def by_alias(self) -> bool:
         """An alias that is only written, or only read, cannot carry a value there and back."""
         return all(node.get("validation_alias") == node.get("serialization_alias") for node in self._nodes)
 
@@ -112,7 +112,7 @@ class ModelPayload:
         return self._parse(text)
 
     def _write(self, instance: BaseModel, exclude: Any) -> bytes:
-        options: dict[str, Any] = {"by_alias": self._by_alias, "round_trip": True, "warnings": False}
+        options: dict[str, Any] = {"by_alias": self.by_alias, "round_trip": True, "warnings": False}
         try:
             text = instance.model_dump_json(exclude=exclude, **options).encode()
         except PydanticSerializationError:

@@ -1,4 +1,4 @@
-"""What an outbox row holds. docs/outbox.md describes the formats, which every later release must read."""
+"""What an outbox row holds. docs/internals/outbox-tables.md has the formats, which every release reads."""
 
 from __future__ import annotations
 

@@ -154,7 +154,7 @@ def model_schema(payload: Payload, mode: JsonSchemaMode) -> Schema:
     model = payload.model
     try:
         model.model_rebuild(raise_errors=False)
-        by_alias = not model.__pydantic_complete__ or payload._by_alias
+        by_alias = not model.__pydantic_complete__ or payload.by_alias
         schema = model.model_json_schema(by_alias=by_alias, mode=mode, schema_generator=_AsPayload)
     except PydanticUserError as error:
         raise InvalidSchema(f"The model {model.__name__} has no JSON Schema: {error.message}") from None

@@ -96,7 +96,7 @@ def _attribute(request: Request, header: str) -> str:
     named = f"The header {header[:80]}"
     if header in ("ce-data", "ce-data_base64", "ce-datacontenttype"):
         raise Refusal(400, f"{named} is not allowed. The body is the data, and Content-Type is its type.")
-    if header in request._repeated:
+    if header in request.repeated:
         raise Refusal(400, f"{named} is there more than once. Send it once.")
     value = request.headers[header]
     if quoted := _QUOTED.fullmatch(value):

@@ -24,11 +24,11 @@ class Request:
 
     def __init__(self, scope: Scope) -> None:
         headers: dict[str, str] = {}
-        self._repeated: set[str] = set()
+        self.repeated: set[str] = set()
         for raw_name, raw_value in scope["headers"]:
             name, value = raw_name.decode("latin-1").lower(), raw_value.decode("latin-1").strip(" \t")
             if name in headers:
-                self._repeated.add(name)
+                self.repeated.add(name)
                 value = f"{headers[name]}, {value}"
             headers[name] = value
         self.headers: Mapping[str, str] = headers
