@@ -30,8 +30,8 @@ class Call:
     """A job makes one, or one for each event of a group."""
 
     __slots__ = (
-        "delivery", "error", "event", "header", "instance", "is_abandoned", "job", "lineage", "on_end",
-        "outcome", "progress", "spec", "watch",
+        "delivery", "error", "event", "header", "instance", "is_abandoned", "is_constructed", "job",
+        "lineage", "on_end", "outcome", "progress", "spec", "watch",
     )  # fmt: skip
 
     def __init__(self, spec: WorkerSpec, progress: Progress, header: Header) -> None:
@@ -44,6 +44,7 @@ class Call:
         self.job = Job(delivery.id, header, args, delivery.kwargs)
         self.event: CloudEvent[Any] | None = args[0] if spec.takes_events else None
         self.instance: BaseWorker | None = None
+        self.is_constructed = False  # Its worker's constructor was called, whatever came of that.
         self.outcome: Single | None = None
         self.error: BaseException | None = None
         self.is_abandoned = False  # Another thread has ended it, since its own is stuck.
@@ -54,6 +55,7 @@ class Call:
     def worker(self) -> BaseWorker:
         """Made at its first use, so that the steps around the handler are around its constructor too."""
         if self.instance is None:
+            self.is_constructed = True
             self.instance = self.spec.instance_for(self.job)
         return self.instance
 

@@ -1,6 +1,7 @@
 """The step that turns a handler's error into an outcome: a retry, or the dead set."""
 
 import random
+from contextlib import suppress
 
 from eventstore._execution.chain import AsyncProceed, Call, Proceed, SnoozeRequest
 from eventstore._execution.event_loop import run_coroutine
@@ -39,6 +40,9 @@ class FailureStep:
         if isinstance(error, SnoozeRequest):
             call.end(Snooze(error.delay_ms))
             return None
+        if not call.is_constructed:  # A step failed before the handler, and the worker's hooks still apply.
+            with suppress(Exception):
+                _ = call.worker
         call.end(outcome := _judge(call, error), error)
         worker = call.instance if isinstance(outcome, Dead) else None
         return run_hooks(call.job, error, self._on_error, worker.retries_exhausted if worker else None)

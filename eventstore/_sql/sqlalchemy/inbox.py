@@ -27,7 +27,6 @@ class InboxStep:
         self._inbox = inbox
 
     def run(self, proceed: Proceed, call: Call) -> None:
-        _ = call.worker  # First, so that its hooks hear of a failure to begin.
         with _waiting_for_a_connection():
             connection = self._engines.sync().connect()
         with connection:
@@ -41,7 +40,6 @@ class InboxStep:
                             session.commit()
 
     async def arun(self, proceed: AsyncProceed, call: Call) -> None:
-        _ = call.worker  # First, so that its hooks hear of a failure to begin.
         with _waiting_for_a_connection():
             connection = await self._engines.asynchronous().connect()
         try:

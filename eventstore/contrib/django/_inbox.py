@@ -19,7 +19,6 @@ class InboxStep:
         self._inbox = inbox
 
     def run(self, proceed: Proceed, call: Call) -> None:
-        _ = call.worker  # First, so that its hooks hear of a failure to begin.
         alias, execute, used = self._database.alias, self._database.execute, job_connections()
         with used.committing(alias):
             if used.are_its_own:  # A caller's count of queries must not depend on the clock.
@@ -31,7 +30,6 @@ class InboxStep:
 
     async def arun(self, proceed: AsyncProceed, call: Call) -> None:
         """A transaction belongs to a thread. One holds it, and runs the queries that the handler awaits."""
-        _ = call.worker  # First, so that its hooks hear of a failure to begin.
         is_over = False
 
         async def handle() -> None:

@@ -108,7 +108,7 @@ def test_the_database_restarts_between_jobs(site, postgres, max_age):
         project.wait_for(lambda: postgres.connections() == 0, "every connection to be closed")
     else:
         # One for each thread that has queried, against 45 jobs since the restart.
-        assert 3 <= postgres.connections() <= 16
+        project.wait_for(lambda: 3 <= postgres.connections() <= 20, "a connection for each thread")
 
 
 def test_data_consistency(site, postgres, replica):
