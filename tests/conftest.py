@@ -15,7 +15,7 @@ from tests.support.servers import RedisServer
 # They configure their process, so test_packaging.py runs them in another, as the starter's tests.
 collect_ignore = ["reference_app"]
 
-LONGEST = ("tests/chaos/", "tests/test_typing.py", "tests/test_tutorial.py", "tests/test_packaging.py")
+LONGEST = ("tests/chaos/", "tests/admin/upgrades/test_two", "tests/test_tutorial", "tests/test_packaging")
 
 
 def pytest_sessionstart(session):

@@ -24,7 +24,7 @@ def shop(project, redis_server):
 
 
 def ask(shop, *command):
-    return json.loads(shop.cli(*command, "--json").stdout)
+    return json.loads(shop.ask(*command, "--json").stdout)
 
 
 def column(shop, query):
@@ -44,7 +44,7 @@ def test_every_job_runs_with_its_data(shop):
     assert column(shop, "SELECT id FROM eventstore_outbox") == []
     assert ask(shop, "dead", "retry", "--all") == {"retried": 4}
     # The inbox has two of these three already, and the third has a job waiting.
-    shop.cli("replay", "--to", "Points", "--until", "2026-01-01T00:00Z", "--yes")
+    shop.ask("replay", "--to", "Points", "--until", "2026-01-01T00:00Z", "--yes")
     worker = shop.worker()
 
     def only_the_distant_job_is_left():
@@ -83,7 +83,7 @@ def test_every_job_runs_with_its_data(shop):
 
 
 def test_the_log_and_the_dead_set_tell_what_happened(shop):
-    events = [json.loads(line) for line in shop.cli("log", "--json").stdout.splitlines()]
+    events = [json.loads(line) for line in shop.ask("log", "--json").stdout.splitlines()]
     assert [(event["id"], event["data"]) for event in events] == [
         ("charged", CHARGE | {"card": "[hidden]"}),
         ("handled", {"order": 1}),
@@ -109,7 +109,7 @@ def test_the_log_and_the_dead_set_tell_what_happened(shop):
 
 def test_a_hidden_value_that_was_stored_in_an_error_is_not_shown(shop):
     for command in (["dead", "show", "--all"], ["explain", "charged"]):
-        shown = shop.cli(*command).stdout
+        shown = shop.ask(*command).stdout
         assert "PermanentError" in shown
         assert "CARD" not in shown
     assert ask(shop, "dead", "list", "--error", "CARD%204111") == []

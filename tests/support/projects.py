@@ -149,7 +149,7 @@ class Project:
     def cli(self, *arguments, **options):
         return self.run("eventstore", *arguments, **options)
 
-    def ask(self, *arguments, exits=0):
+    def ask(self, *arguments, exits=0, env=None):
         """As `cli`, for a fraction of the cost: the app is loaded in this process, and then forgotten."""
         # Not at the top, since the benchmarks have no pytest, and the released code has another inside.
         from tests.support import commands, isolation
@@ -157,7 +157,7 @@ class Project:
         invalidate_caches()
         with (
             isolation.unconfigured_process(self.folder),
-            mock.patch.dict(os.environ, self.env),
+            mock.patch.dict(os.environ, self.env | (env or {})),
             mock.patch.object(sys, "dont_write_bytecode", True),
         ):
             return commands.run(*arguments, exits=exits)

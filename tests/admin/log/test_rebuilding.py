@@ -70,7 +70,7 @@ class Shop:
         return json.loads(self._cli("status", "--json").stdout)
 
     def replay(self, *flags, **options):
-        return self._project.cli("replay", "--to", self._project.env["WORKER"], "--yes", *flags, **options)
+        return self._project.ask("replay", "--to", self._project.env["WORKER"], "--yes", *flags, **options)
 
     def wait_until_idle(self):
         states = ("ready", "scheduled", "waiting", "running", "dead")
@@ -139,7 +139,7 @@ def test_with_no_inbox_a_pending_event_is_left_to_its_job(shop, project, cli, fl
     assert shop.status()["ready"] == 2
 
     cli("drop", "app.Plain")
-    assert "would discard what is replayed" in shop.replay(check=False).stderr
+    assert "would discard what is replayed" in shop.replay(exits=2).stderr
     assert shop.status()["ready"] == 2
 
 
@@ -151,6 +151,6 @@ def test_a_rebuild_that_would_be_out_of_order_is_refused(shop, project, cli, fla
     project.python("sell('unrelated', subject='b')")
     assert "Would replay 1 event" in shop.replay(*flags, "--dry-run").stdout
     project.python("sell('second')")
-    refused = shop.replay(*flags, check=False)
-    assert (refused.returncode, "before older events" in refused.stderr) == (1, True)
+    refused = shop.replay(*flags, exits=1)
+    assert "before older events" in refused.stderr
     assert (shop.status()["ready"], shop.status()["waiting"]) == (2, 0)

@@ -39,15 +39,14 @@ class Release:
 
 def check_against_the_last_release(project, number):
     def cli(release, *arguments, **options):
-        return project.cli(*arguments, env={"RELEASE": str(release)}, **options)
+        return project.ask(*arguments, env={"RELEASE": str(release)}, **options)
 
     project.write(cli(number - 1, "manifest").stdout, "last.json")
     command = ("check", "--against", "last.json", "--backlog", "--json")
-    result = cli(number, *command, check=False)
+    result = cli(number, *command, exits=int(number in LAST_STEPS))
     report = json.loads(result.stdout)
     failures = [finding for finding in report["findings"] if finding["severity"] == "failure"]
     assert sorted(finding["change"] for finding in failures) == LAST_STEPS.get(number, []), report
-    assert result.returncode == bool(failures), report
     if failures:
         cli(number, *command, *(f"--accept={finding['id']}" for finding in failures))
 
@@ -74,8 +73,8 @@ def test_no_job_is_lost_or_dead_through_every_safe_recipe(project, redis_server,
         live = Release(project, number).take_over_from(back)
 
         if number == 1:
-            assert "Moved 0" not in project.cli("queues", "migrate", "before", "after", env=live.env).stdout
-            assert "scheduled" in project.cli("jobs", "remove", "Removed", env=live.env).stdout
+            assert "Moved 0" not in project.ask("queues", "migrate", "before", "after", env=live.env).stdout
+            assert "scheduled" in project.ask("jobs", "remove", "Removed", env=live.env).stdout
         else:
             # These steps shipped the reader first, so nothing had to wait.
             assert "is held" not in forwards.worker.output + back.worker.output + live.worker.output
