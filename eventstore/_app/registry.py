@@ -132,13 +132,14 @@ def declare(groups: Sequence[type[BaseSubscriptions]]) -> dict[str, list[Subscri
             group(registry).register()
     finally:
         registry._group = None
+    # First, since a loop's variable would keep alive a class that nothing else refers to.
+    known_events.require_unique_names()
+    known_workers.require_unique_names()
     # Again, for what a decorator or an assignment has added since each was defined.
     for worker in known_workers.classes():
         refuse_lookalikes(worker)
     for event_class in known_events.classes():
         refuse_event_lookalikes(event_class)
-    known_events.require_unique_names()
-    known_workers.require_unique_names()
     return registry._by_type
 
 
