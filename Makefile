@@ -9,7 +9,7 @@ demo: .venv/installed
 	$(BIN)/eventstore demo
 
 test: .venv/installed servers
-	$(BIN)/pytest -n 3
+	$(BIN)/pytest -n 3 --dist worksteal
 
 lint: .venv/installed docs
 	$(BIN)/ruff check .

@@ -39,10 +39,15 @@ class JobMessage(Delivery, MessageProxy):
     @property
     def _message(self) -> Message[Any]:  # type: ignore[override]
         # Built only for middleware that asks for more than the fields above.
-        hidden = self.header.hidden_fields
-        args = tuple(masked(text.encode(), hidden).decode() for text in self.args) if hidden else self.args
-        fields = (self.queue_name, self.actor_name, args, self.kwargs, self.options)
+        fields = (self.queue_name, self.actor_name, self.args, self.kwargs, self.options)
         return self._decoded or Message(*fields, self.message_id, self.message_timestamp)
+
+    def asdict(self) -> dict[str, Any]:
+        """Error trackers send this, so it is masked. A copy may be queued again, so it is not."""
+        fields = self._message.asdict()
+        if hidden := self.header.hidden_fields:
+            fields["args"] = tuple(masked(text.encode(), hidden).decode() for text in self.args)
+        return fields
 
     def retry(self, delay_ms: int) -> None:
         """Dramatiq retries by enqueueing and then acking. Here the two become one atomic step."""

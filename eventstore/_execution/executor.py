@@ -17,6 +17,7 @@ from eventstore._execution.time_limit import TimeLimitStep
 from eventstore._jobs.delivery import Delivery, Unreadable
 from eventstore._jobs.job import Job
 from eventstore._jobs.outcomes import DONE, Dead, Defer, Hold, Interrupt, Outcome, Skip, Snooze
+from eventstore._jobs.records import Header
 from eventstore._jobs.spec import WorkerSpec
 from eventstore._jobs.subscription import Subscription
 
@@ -38,7 +39,8 @@ class Executor:
         self._on_error = on_error
         self._health = spec.limiter.health if spec.limiter else None
         failures = FailureStep(on_error)
-        time_limit = [TimeLimitStep(spec.time_limit, failures)] if spec.time_limit else []
+        self._time_limit = TimeLimitStep(spec.time_limit, failures) if spec.time_limit else None
+        time_limit = [self._time_limit] if self._time_limit else []
         self._run, self._arun = chained([ContextStep(), telemetry, failures, *time_limit, *transaction])
 
     def run(self, delivery: Delivery) -> Outcome:
@@ -72,13 +74,11 @@ class Executor:
             if progress.position and header.failures:
                 # Only a job with an ordering key is retried as a group, and its first event is what failed.
                 header = msgspec.structs.replace(header, failures=0)
-            try:
-                call = Call(spec, progress, header)
-            except Unreadable as error:
-                # Unreadable events in a row stay together, so a wholly unreadable group stays one job.
-                later = range(progress.position + 1, progress.size)
-                more = sum(1 for _ in takewhile(partial(spec.obstacle, delivery), later))
-                progress.record(hold(header.worker, delivery.id, str(error)), 1 + more)
+            if self._time_limit and spec.takes_events:
+                call = self._time_limit.read(self._read, spec, progress, header)
+            else:
+                call = self._read(progress, header)
+            if call is None:
                 continue
             yield call
             header = call.header
@@ -87,6 +87,17 @@ class Executor:
             elif call.error is not None:
                 release_frames(call.error)
         delivery.checkpoint = delivery.coroutine = None
+
+    def _read(self, progress: Progress, header: Header) -> Call | None:
+        """None if the next event is unreadable, and so has its outcome."""
+        try:
+            return Call(self.spec, progress, header)
+        except Unreadable as error:
+            # Unreadable events in a row stay together, so a wholly unreadable group stays one job.
+            later = range(progress.position + 1, progress.size)
+            more = sum(1 for _ in takewhile(partial(self.spec.obstacle, progress.delivery), later))
+            progress.record(hold(header.worker, progress.delivery.id, str(error)), 1 + more)
+            return None
 
     def _without_handler(self, delivery: Delivery) -> Outcome:
         """A job that died of its condition or its keys has been retried, so they are asked again."""

@@ -1,15 +1,22 @@
 """The step that turns a handler's error into an outcome: a retry, or the dead set."""
 
+import asyncio
+import logging
 import random
 from contextlib import suppress
 
 from eventstore._execution.chain import AsyncProceed, Call, Proceed, SnoozeRequest
-from eventstore._execution.event_loop import run_coroutine
+from eventstore._execution.event_loop import run_coroutine, shared_loop
 from eventstore._execution.hooks import OnError, Pending, has_hidden_fields, log_hook_failure, run_hooks
+from eventstore._execution.progress import Progress
+from eventstore._jobs.job import Job
 from eventstore._jobs.outcomes import DONE, Dead, Retry, Snooze
-from eventstore._jobs.records import Failure
+from eventstore._jobs.records import Failure, Header
+from eventstore._jobs.spec import WorkerSpec
 from eventstore._support.durations import milliseconds
 from eventstore.errors import PermanentError
+
+logger = logging.getLogger("eventstore.job")
 
 
 class FailureStep:
@@ -46,6 +53,17 @@ class FailureStep:
         call.end(outcome := _judge(call, error), error)
         worker = call.instance if isinstance(outcome, Dead) else None
         return run_hooks(call.job, error, self._on_error, worker.retries_exhausted if worker else None)
+
+    def fail_unread(self, spec: WorkerSpec, progress: Progress, header: Header, error: Exception) -> None:
+        """There is no event to make a worker with, so only `on_error` hears of it."""
+        job, failure = Job(progress.delivery.id, header, (), {}), Failure.of(error)
+        has_retries = job.attempt <= spec.cls.retries
+        progress.record(
+            Retry(default_backoff_ms(job.attempt), failure) if has_retries else Dead(failure, True)
+        )
+        logger.error("%s job %s failed attempt %d: %s", spec.name, job.id, job.attempt, error)
+        if hooks := run_hooks(job, error, self._on_error):
+            asyncio.run_coroutine_threadsafe(hooks, shared_loop())  # This may be that loop's thread.
 
 
 def _judge(call: Call, error: BaseException) -> Retry | Dead:

@@ -2,14 +2,18 @@
 
 import asyncio
 import threading
+from collections.abc import Callable
 from functools import partial
 
 from eventstore._execution.chain import AsyncProceed, Call, Proceed
 from eventstore._execution.event_loop import run_coroutine
 from eventstore._execution.failures import FailureStep
-from eventstore._execution.overtime import TimeLimitExceeded, is_overtime
+from eventstore._execution.overtime import Overtime, TimeLimitExceeded, is_overtime
+from eventstore._execution.progress import Progress
 from eventstore._execution.watchdog import TaskTimeLimit, TimeLimit
 from eventstore._jobs.outcomes import Snooze
+from eventstore._jobs.records import Header
+from eventstore._jobs.spec import WorkerSpec
 
 
 class TimeLimitStep:
@@ -45,6 +49,36 @@ class TimeLimitStep:
             raise
         finally:
             call.watch = None
+
+    def read(
+        self,
+        read: Callable[[Progress, Header], Call | None],
+        spec: WorkerSpec,
+        progress: Progress,
+        header: Header,
+    ) -> Call | None:
+        """Reading an event runs the application's `upcast` and validators, so it has the same limit."""
+        position, delivery = progress.position, progress.delivery
+
+        def fail() -> None:
+            if progress.position == position:
+                text = f"{spec.cls.__name__} ran past its time_limit of {self._seconds:g} s to read an event."
+                self._failures.fail_unread(spec, progress, header, TimeLimitExceeded(text))
+
+        def abandon(guard: TimeLimit) -> None:
+            if delivery.holder and guard.thread_id != threading.main_thread().ident:
+                fail()
+                progress.stop(Snooze(0))
+                delivery.holder.abandon(delivery, guard.thread_id)
+
+        guard = TimeLimit(self._seconds, abandon)
+        try:
+            with guard:
+                return read(progress, header)
+        except Overtime:
+            guard.cancel()
+            fail()
+            return None
 
     def _guard(self, kind: type[TimeLimit], call: Call) -> TimeLimit:
         guard = kind(self._seconds, partial(self._abandon, call))

@@ -127,6 +127,9 @@ class Consumer:
         """Reports every outcome, and says if it could."""
         return True
 
+    def stop_threads(self, *, cut_off: bool) -> None:
+        """By default they have had their time already, in `stop_fetching`."""
+
 
 class JobCounts(NamedTuple):
     started: int = 0

@@ -111,6 +111,11 @@ class RedisConsumer(Consumer):
         reported = [self._report_last(fetcher, deadline) for fetcher in fetchers]
         return all(reported)
 
+    def stop_threads(self, *, cut_off: bool) -> None:
+        self.runtime.stop(0 if cut_off else 0.5)
+        if not cut_off:
+            self.runtime.join()
+
     def _report_last(self, fetcher: Fetcher, deadline: float) -> bool:
         while True:
             try:

@@ -146,9 +146,7 @@ class WorkerProcess:
         if consumer.finish():
             self._tell(reports.FINISHED)
         exit_within(self.time_for_hooks())
-        consumer.runtime.stop(0 if cut_off else 0.5)
-        if not cut_off:
-            consumer.runtime.join()
+        consumer.stop_threads(cut_off=bool(cut_off))
 
     def _worn_out(self, consumer: Consumer) -> str | None:
         started, options = consumer.counts().started, self._options

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import types
 from collections.abc import Callable, Generator
+from contextlib import suppress
 from time import perf_counter_ns, thread_time_ns, time_ns
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +14,10 @@ from msgspec.structs import replace
 
 from eventstore._events.cloud_event import attributes_of
 from eventstore._execution.chain import AsyncProceed, Call, Proceed
+from eventstore._execution.hooks import log_hook_failure
 from eventstore._jobs.counts import TARGETS, Labels, Series
 from eventstore._jobs.job import hidden_fields_of_job
-from eventstore._jobs.outcomes import DONE, Dead, Retry
+from eventstore._jobs.outcomes import DONE, Dead, Retry, Snooze
 from eventstore._support.concealing import concealed
 from eventstore._support.hiding import masked
 from eventstore._support.lineage import current_lineage
@@ -58,6 +60,13 @@ class _Attempt:
         self._line: JobLine | None = None
         self._handler: LineHandler | None = None
         call.on_end = self._end
+        try:
+            self._begin(call)
+        except Exception:
+            _log_own_failure(call)
+        self._started_ns = perf_counter_ns()
+
+    def _begin(self, call: Call) -> None:
         delivery, header, cls = call.delivery, call.header, call.spec.cls
         meter = delivery.holder and delivery.holder.meter
         if delivery.waited is None:
@@ -83,7 +92,6 @@ class _Attempt:
             else:
                 logger.info("%s", line.message, extra=line.extra())
             self._line, self.cpu_ns = line, -thread_time_ns()
-        self._started_ns = perf_counter_ns()
 
     @types.coroutine
     def by_turns(self, turns: Generator[Any, Any, object]) -> Generator[Any, Any, object]:
@@ -105,6 +113,14 @@ class _Attempt:
             self.cpu_ns = used - thread_time_ns()
 
     def _end(self, call: Call) -> None:
+        try:
+            self._report(call)
+            if self.span is not None:
+                self.span.end()
+        except Exception:
+            _log_own_failure(call)
+
+    def _report(self, call: Call) -> None:
         outcome, ran_ns = call.outcome, perf_counter_ns() - self._started_ns
         if outcome is DONE:
             if self._series is not None:
@@ -126,11 +142,9 @@ class _Attempt:
             self._log_failure(call, outcome, error, ran_ns)
             if self.span is not None:
                 self.span.note_failure(error, outcome.error)
-        elif start := self._line:
+        elif isinstance(outcome, Snooze) and (start := self._line):
             fields = start.extra() | {"job_status": "deferred", "job_deferred_by": "database"}
             logger.info("%s job %s waits for the database", start.worker, start.job_id, extra=fields)
-        if self.span is not None:
-            self.span.end()
 
     def _describe(self, call: Call) -> JobLine:
         cls, header, event, lineage = call.spec.cls, call.header, call.event, call.lineage
@@ -201,6 +215,12 @@ class _Attempt:
         if not expected:
             record.exc_text = failure.traceback.rstrip()
         logger.handle(record)
+
+
+def _log_own_failure(call: Call) -> None:
+    """An application's log filter or span processor must not decide what becomes of a job."""
+    with suppress(Exception):
+        log_hook_failure("Logging or tracing", call.job)
 
 
 def _payload(call: Call) -> object:

@@ -1,5 +1,6 @@
 """Our jobs on Dramatiq's brokers, and a team's own actors and middleware on ours."""
 
+import logging
 import time
 from contextlib import ExitStack
 
@@ -239,3 +240,41 @@ def test_a_subclass_of_stock_middleware_runs_around_our_jobs(work, redis_server,
     Export.perform_async("a", 1)
     work()
     expect(("Export", "a", 1), ("hook", False), ("Export", "a", 2), ("hook", True))
+
+
+def test_a_copy_that_middleware_queues_again_keeps_its_hidden_fields(redis_server, work):
+    class Signed(CloudEvent):
+        event_category, event_type, data_schema = "shop", "signed", {"type": "object"}
+        hidden_fields = ["name"]
+
+    class Signatures(BaseSubscriptions):
+        def register(self):
+            self.store.subscribe(Ledger, to=Signed)
+
+    class Postpone(dramatiq.Middleware):
+        def before_process_message(self, broker, message):
+            if "again" not in message.options:
+                broker.enqueue(message.copy(options={"again": True}))
+                raise SkipMessage
+
+    EventStore.configure([Signatures], url=redis_server.url, middleware=[Postpone()])
+    work()
+    EventStore.publish(Signed(data={"name": "Ada"}))
+    expect(("Ledger", "Ada", 1))
+
+
+@pytest.mark.parametrize("text", ["has started", "is done", "failed attempt"])
+def test_a_log_filter_that_raises_changes_no_outcome(redis_server, work, caplog, monkeypatch, text):
+    def broken(record):
+        if text in record.getMessage():
+            raise ConnectionError
+        return True
+
+    caplog.set_level(logging.INFO, "eventstore.job")
+    monkeypatch.setattr(logging.getLogger("eventstore.job"), "filters", [broken])
+    configure(redis_server)
+    work()
+    EventStore.publish_group([paid("flaky", failures=1), paid("fine")])
+    expect(("Ledger", "flaky", 1), ("Ledger", "flaky", 2), ("Ledger", "fine", 1))
+    wait_for(lambda: not redis_server.client.exists("eventstore:jobs"))
+    assert "Logging or tracing raised" in caplog.text

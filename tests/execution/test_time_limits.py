@@ -1,5 +1,8 @@
 """Jobs that run past their time limit, willing to stop or not."""
 
+import json
+
+from tests.support.apps import app
 from tests.support.faults import children, is_running, job
 
 
@@ -74,3 +77,45 @@ def test_a_call_that_blocks_the_loop_for_good_costs_its_neighbour_no_attempt(rig
     assert [row["attempt"] for row in rig.steps("neighbour", "start")] == [1, 1]
     assert len(rig.dead()) == 1
     assert "unresponsive" in worker.output
+
+
+SLOW_UPCAST = """
+    class Old(CloudEvent):
+        event_category, event_type, data_schema = "test", "old", {"type": "object"}
+        version = int(os.environ.get("VERSION", 1))
+
+        @classmethod
+        def upcast(cls, data, version):
+            while "pause" in data:
+                time.sleep(data["pause"])
+            return data
+
+    class Plain(Subscriber):
+        time_limit, retries = 0.3, 0
+
+        def handle_event(self, event):
+            record(handled=event.id)
+
+    class Async(Plain):
+        async def handle_event(self, event):
+            record(handled=event.id)
+
+    class Subscriptions(BaseSubscriptions):
+        def register(self):
+            self.store.subscribe(Plain, to=Old)
+            self.store.subscribe(Async, to=Old, when=lambda event: event.data.get("pause", 0) < 1)
+
+    EventStore.configure([Subscriptions], on_error=lambda error, job: record(error=type(error).__name__))
+"""
+
+
+def test_the_limit_covers_reading_an_event(project):
+    project.write(app(SLOW_UPCAST))
+    project.python("""
+        EventStore.publish_group([Old(data={"pause": 0.01}), Old(data={}, id="next")])
+        EventStore.publish(Old(data={"pause": 1000}))
+    """)
+    project.worker(env={"VERSION": "2"})
+    project.wait_for_records(2, handled="next")
+    project.wait_for_records(3, error="TimeLimitExceeded")
+    project.wait_for(lambda: json.loads(project.ask("status", "--json").stdout)["dead"] == 3, "three deaths")

@@ -60,6 +60,17 @@ def test_shutdown_hooks_are_awaited_to_their_end_and_a_stray_thread_is_not(proje
     assert project.records(same_loop=True)
 
 
+def test_exit_handlers_run_when_a_job_on_the_stock_broker_is_cut_off(project):
+    project.write(app(WAITING + HOOKS + "    loops.append(None)"))
+    env = {"HOOK_SECONDS": "0", "STOCK": "1"}
+    project.python("Waiting.perform_async('never'); os._exit(0)", env=env)
+    worker = project.worker("--shutdown-timeout", 1, env=env)
+    project.wait_for_records(1, step="start")
+    worker.stop()
+    [started] = project.records(step="start")
+    assert project.records(step="atexit", pid=started["pid"])
+
+
 def test_a_hook_that_never_ends_does_not_hold_up_a_shutdown(project):
     project.write(app(HOOKS))
     worker = project.worker("--shutdown-timeout", 0, env={"HOOK_SECONDS": "600"})

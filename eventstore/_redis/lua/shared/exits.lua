@@ -64,7 +64,7 @@ local function set_aside(id, header, move, delay, is_new, reported)
   elseif move == "held" then
     hold(id, header)
   else
-    finish({ id }, "dead", { header = header, reported = reported })
+    finish({ id }, move, { header = header, reported = reported })
   end
 end
 
