@@ -86,7 +86,8 @@ def decode(text: bytes | str) -> Any:
 
 def require_shallow(value: Any, text: bytes) -> None:
     """Refuses a decoded value that is nested too deeply. `text` is JSON that contains it."""
-    if len(text) <= 2 * MAX_DEPTH or text.count(b"{") + text.count(b"[") <= MAX_DEPTH:
+    # Counts the opening brackets. `replace` searches with memchr, and `count` a byte at a time.
+    if len(text) - len(text.replace(b"{", b"").replace(b"[", b"")) <= MAX_DEPTH:
         return
     level = [value] if type(value) in (dict, list) else []
     for _ in range(MAX_DEPTH):
