@@ -101,6 +101,8 @@ class Fetcher:
         self._progressed: dict[Delivery, bool] = {}
         self._returning: list[tuple[str, Delivery]] = []
         self._withheld: dict[Delivery, bool] = {}  # Jobs whose threads are stuck.
+        # Until its end is reported, a crash by another server's suspect would count against it too.
+        self._finished_suspect: Delivery | None = None
         self._rules: Mapping[str, object] = {}
         self._stuck = host.stuck.described
         self._talking = threading.RLock()
@@ -136,6 +138,7 @@ class Fetcher:
             if self._closed:
                 return True
             self.report_at = NEVER
+            suspect = self._finished_suspect
             # Before the outcomes are gathered, so that a process that calls itself idle reports them all.
             want, role = self.wanted(), self._host.options.role
             idle = role != "ordinary" and not self._work.unfinished_tasks
@@ -168,6 +171,10 @@ class Fetcher:
                 self.connected = False
                 self._report_soon()
                 raise
+            finally:
+                if suspect:
+                    self._finished_suspect = None
+                    self._work.end_isolation(suspect)
             del self._done[: len(done)]
             for id in ids:
                 del self._leased[id]
@@ -235,6 +242,8 @@ class Fetcher:
         self._work.finish(delivery)
         self._withheld.pop(delivery, None)
         at_once = self._holds_up_others(delivery) or (self._is_quiet and not self._work.unfinished_tasks)
+        if delivery is self._work.alone:
+            self._finished_suspect, at_once = delivery, True
         self._report_by(now if at_once else now + _ACK_DELAY)
 
     def note_progress(self, delivery: Delivery) -> None:
@@ -248,6 +257,7 @@ class Fetcher:
             # The thread is still at work, so the job keeps its slot, key and batch until it ends or we do.
             self._withheld[delivery] = True
             self._work.finish(delivery)
+            self._work.end_isolation(delivery)
         else:
             self.apply(delivery)
 

@@ -38,7 +38,7 @@ class WorkQueue:
         self._slots: dict[Delivery, bool] = {}  # Waiting, or running on a thread.
         self._tasks: dict[Delivery, bool] = {}  # Running on the event loop.
         self._aside: dict[Delivery, bool] = {}  # Stuck: still running, but taking up no room.
-        self._alone: Delivery | None = None
+        self.alone: Delivery | None = None  # The suspect that has the process to itself.
         self._closed = False
         self._admitting = threading.Lock()
         self._turnover = 0.0
@@ -64,7 +64,7 @@ class WorkQueue:
         """The jobs that take up every thread, and those that take up every task."""
         on_threads = [job for job in self.on_threads.copy().values() if job in self._slots]
         lanes = ((on_threads, self.threads), (list(self._tasks.copy()), self.max_tasks))
-        return [jobs for jobs, size in lanes if len(jobs) >= size and not self._alone]
+        return [jobs for jobs, size in lanes if len(jobs) >= size and not self.alone]
 
     def set_aside(self, delivery: Delivery) -> bool:
         """Gives a running job's room to another. False if it has finished."""
@@ -75,7 +75,7 @@ class WorkQueue:
         return False
 
     def room(self) -> int:
-        if self._closed or self._alone:
+        if self._closed or self.alone:
             return 0
         now = time.monotonic()
         self._turnover *= math.exp((self._turnover_at - now) / _LOOK_AHEAD)
@@ -96,14 +96,14 @@ class WorkQueue:
         with self._admitting:
             self._refill_at = self.threads + self._ahead - max(self._ahead * 2 // 3, 1)
             for delivery in deliveries:
-                if self._closed or self._alone or (delivery.header.suspect and self.unfinished_tasks):
+                if self._closed or self.alone or (delivery.header.suspect and self.unfinished_tasks):
                     refused.append(delivery)
                     continue
                 if (delivery.is_async or self.max_jobs is not None) and self._is_one_too_many(delivery):
                     refused.append(delivery)
                     continue
                 if delivery.header.suspect:
-                    self._alone = delivery
+                    self.alone = delivery
                 self._slots[delivery] = self._waiting[delivery] = True
                 if delivery.is_async:
                     tasks.append(delivery)
@@ -131,14 +131,20 @@ class WorkQueue:
         if not self._waiting.pop(delivery, False):
             return False
         self._turnover = -1
+        self.end_isolation(delivery)
         return self.finish(delivery)
 
     def finish(self, delivery: Delivery) -> bool:
         """False if it was already finished."""
-        if delivery is self._alone:
-            self._alone = None
         vacated = self._vacate(self._tasks if delivery in self._tasks else self._slots, delivery)
         return self._aside.pop(delivery, vacated)
+
+    def end_isolation(self, delivery: Delivery) -> None:
+        """It does not end by itself when the suspect finishes."""
+        if delivery is self.alone:
+            self.alone = None
+            for listener in self.room_listeners:
+                listener.set()
 
     def close(self) -> None:
         with self._admitting:
