@@ -119,7 +119,12 @@ def test_garbage_between_two_jobs_is_kept_in_the_dead_set(link):
     assert DeadSet(link).details(dead)[0] == b"\xff not a job"
 
 
-@pytest.mark.parametrize("record", [b"", b"\xff\n{}", b"[1]\n{}", b'{"q":1}\n{}'])
+_WRONG_KEYS = [
+    b'{"q":"default","w":"Export","k":"call","%b":{}}\n{}' % field for field in (b"o", b"d", b"p", b"b")
+]
+
+
+@pytest.mark.parametrize("record", [b"", b"\xff\n{}", b"[1]\n{}", b'{"q":1}\n{}', *_WRONG_KEYS])
 def test_a_damaged_record_can_be_buried_and_deleted(link, record):
     [id] = add(link, job())
     read(link, "HSET", "jobs", id, record)

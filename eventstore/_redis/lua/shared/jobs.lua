@@ -1,14 +1,22 @@
 -- Reading and placing jobs. Only headers are decoded here: a body is opaque bytes.
 local INLINE_BYTES = 1024
 
+local function is_text(value)
+  return value == nil or type(value) == "string"
+end
+
+-- Scripts build keys of these fields, and any other type would fail every call that has the job.
+local function has_sound_names(header)
+  return type(header.q) == "string" and type(header.w) == "string" and is_text(header.o) and is_text(header.d)
+    and is_text(header.p) and is_text(header.b) and is_text(header.g) and is_text(header.lk)
+end
+
 -- Returns the header, and where the body starts. Garbage gets a header that says so.
 local function read_header(record)
   local cut = record and string.find(record, "\n", 1, true)
   if cut then
     local ok, header = pcall(cjson.decode, string.sub(record, 1, cut - 1))
-    if ok and type(header) == "table" and type(header.q) == "string" and type(header.w) == "string" then
-      return header, cut + 1
-    end
+    if ok and type(header) == "table" and has_sound_names(header) then return header, cut + 1 end
   end
   return { q = "default", w = "(unreadable)", k = "garbage" }, 1
 end
