@@ -118,25 +118,20 @@ def read(pages):
     from tests.support.commands import run
     from tests.support.internals import serving
 
-    def quickest(ask, shows):
-        times = []
-        for _ in range(6):
-            began = time.perf_counter()
-            text = ask()
-            times.append((time.perf_counter() - began) * 1000)
-            assert shows in text, f"{shows!r} is not in {text}"
-        return min(times)
+    def timed(browser, path, shows):
+        began = time.perf_counter()
+        text = browser.get(path).raise_for_status().text if path else run("status").stdout
+        milliseconds = (time.perf_counter() - began) * 1000
+        assert shows in text, f"{shows!r} is not in {text}"
+        return milliseconds
 
     with (
         serving(create_app(), "127.0.0.1", 0, authenticated=False) as address,
         httpx.Client(base_url=address, trust_env=False, verify=False, timeout=60) as browser,
     ):
-        return {
-            row: quickest(lambda path=path: browser.get(path).raise_for_status().text, shows)
-            if path
-            else quickest(lambda: run("status").stdout, shows)
-            for row, (path, shows) in pages.items()
-        }
+        # By turns, so that a slow moment of the machine does not spoil every try at one page.
+        tries = [{row: timed(browser, *page) for row, page in pages.items()} for _ in range(8)]
+    return {row: min(each[row] for each in tries) for row in pages}
 
 
 def serve():

@@ -126,7 +126,7 @@ class DeadJobs:
 
 
 def matcher(workers: Sequence[str], error: str) -> Callable[[DeadRecord], bool]:
-    has_name, hiding = worker_filter(workers), hidden_by_worker()
+    has_name, hiding = worker_filter(workers), hidden_by_worker() if error else set()
     has_text = lru_cache(1_000)(error_filter(error))  # Jobs mostly die of the same few errors.
 
     def has_error(record: DeadRecord) -> bool:
@@ -141,7 +141,7 @@ def folded_names(workers: Sequence[str]) -> set[str]:
     """A class of the application's brings every name that it has had."""
     given = {name.strip().casefold() for name in workers}
     names = set(given)
-    for cls in known_workers.classes():
+    for cls in known_workers.classes() if given else ():
         if cls.__name__.casefold() in given or cls.worker_name.casefold() in given:
             names.update(name.casefold() for name in (cls.worker_name, *cls.previous_names))
     return names
