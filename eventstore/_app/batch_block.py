@@ -11,6 +11,7 @@ import msgspec
 from eventstore._app.app import current_app
 from eventstore._jobs.engine import BATCHES, Watch, require_feature
 from eventstore._jobs.plans import Entry, Plan, new_id_stem, planned
+from eventstore._redis.as_one import shard_of
 from eventstore._redis.batches import promise_block, read_batches
 from eventstore._sql.destination import Destination, atransaction_for, transaction_for
 from eventstore._sql.surrounding import Transaction
@@ -137,7 +138,7 @@ class Block:
         if self._author and len(app.engine().shards) > 1:
             at_home = {name: each for name, each in app.connections.items() if not each.partition}
             homes = [name for name, each in at_home.items() if read_batches(each, [self._batch])]
-            workers = {name.partition("/")[0]: "the batch" for name in homes} | workers
+            workers = {shard_of(name): "the batch" for name in homes} | workers
         if len(workers) > 1:
             places = " and ".join(f'{worker} is on "{shard}"' for shard, worker in workers.items())
             raise ConfigurationError(

@@ -1,8 +1,8 @@
 """Which partition of a cluster each job belongs to, and storing a publish there, all or nothing."""
 
 import random
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import cycle
+import time
+from collections.abc import Mapping, Sequence
 from typing import cast
 from zlib import crc32
 
@@ -12,11 +12,14 @@ from eventstore._jobs.records import Header
 from eventstore._jobs.spec import WorkerSpec
 from eventstore._redis.connection import Connection, RedisTrouble
 from eventstore._redis.enqueue import Terms, in_chunks, write
-from eventstore._redis.parcels import Forwarder, Parcel
+from eventstore._redis.parcels import Forwarder, Parcel, forget
 from eventstore._redis.partition import Partition
 from eventstore._redis.shard import Shard, divided
 
 HOME = 0
+# A busy publisher stays with one partition for this many events, or this long. That server's caches are then
+# warm, and a worker finds several jobs in one fetch.
+_RUN_EVENTS, _RUN_SECONDS = 32, 0.01
 
 
 class ClusterShard(Shard):
@@ -35,7 +38,9 @@ class ClusterShard(Shard):
         self._names = [name, *(f"{name}/{number}" for number in range(1, len(partitions)))]
         self.connections = dict(zip(self._names, partitions, strict=True))
         self._workers = workers
-        self._turns = cycle(random.Random().sample(range(len(partitions)), len(partitions)))
+        self._turns = random.Random().sample(range(len(partitions)), len(partitions))
+        self._turn = self._in_this_run = 0
+        self._run_ends = 0.0
 
     def store(self, entries: Sequence[Entry], asked_at: float | None = None) -> None:
         in_chunks(entries, lambda chunk: self._store(chunk, asked_at))
@@ -74,13 +79,16 @@ class ClusterShard(Shard):
         return next((number for number in keyed if number is not None), None)
 
     def _as_each_time(self, entries: Sequence[Entry]) -> dict[int, list[Entry]]:
-        def place(entry: Entry, header: Header | None) -> int:
-            free = self._company_of([entry])
-            if free is None:  # A transaction's rows are numbered, and go together by the hundred.
-                free = self._by_hash(entry.receipt[:-2] or _received(entry))
-            return self._pinned_or(free, header)
+        free = {id(entry): self._lasting_place(entry) for entry in entries}
+        return _ordered_first(
+            divided(entries, lambda entry, header: self._pinned_or(free[id(entry)], header))
+        )
 
-        return _ordered_first(divided(entries, place))
+    def _lasting_place(self, entry: Entry) -> int:
+        if (company := self._company_of([entry])) is not None:
+            return company
+        # A transaction's rows are numbered, and go together by the hundred.
+        return self._by_hash(entry.receipt[:-2] or _received(entry))
 
     def _store(self, entries: Sequence[Entry], asked_at: float | None) -> None:
         if entries[0].receipt or _received(entries[0]):
@@ -92,7 +100,7 @@ class ClusterShard(Shard):
         else:
             free = self._company_of(entries)
             if free is None:
-                free = next(self._healthy_first()) if None in pins else HOME
+                free = self._take_turn(len(entries)) if None in pins else HOME
             parts = divided(entries, lambda _, header: self._pinned_or(free, header))
             self._store_whole(_ordered_first(parts), asked_at)
 
@@ -100,25 +108,28 @@ class ClusterShard(Shard):
         number = self._pinned(header) if header else None
         return free if number is None else number
 
-    def _healthy_first(self) -> Iterator[int]:
-        failing = []
-        for _ in self.partitions:
-            if self.partitions[number := next(self._turns)].recent_failure:
-                failing.append(number)
-            else:
-                yield number
-        yield from failing
+    def _take_turn(self, events: int) -> int:
+        """Threads may race here, which only makes a run longer or shorter."""
+        if (now := time.monotonic()) > self._run_ends or self._in_this_run >= _RUN_EVENTS:
+            self._turn, self._in_this_run, self._run_ends = self._turn + 1, 0, now + _RUN_SECONDS
+        self._in_this_run += events
+        for _ in self._turns:
+            number = self._turns[self._turn % len(self._turns)]
+            if not self.partitions[number].recent_failure:
+                break
+            self._turn += 1
+        return number
 
     def _store_anywhere(self, entries: Sequence[Entry], asked_at: float | None) -> None:
-        numbers = self._healthy_first()
-        first = self.partitions[next(numbers)]
+        first = self.partitions[self._take_turn(len(entries))]
         try:
             write(first, entries, self._settings, asked_at)
         except RedisTrouble as trouble:
-            others = (self.partitions[number] for number in numbers)
-            second = next((each for each in others if not each.fails_with(first)), None)
-            if trouble.maybe_applied or not second:
+            others = (self.partitions[number] for number in self._turns)
+            elsewhere = [each for each in others if not each.fails_with(first)]
+            if trouble.maybe_applied or not elsewhere:
                 raise
+            second = min(elsewhere, key=lambda each: bool(each.recent_failure))
             write(second, entries, self._settings, asked_at)
 
     def _store_whole(self, parts: dict[int, list[Entry]], asked_at: float | None) -> None:
@@ -126,7 +137,7 @@ class ClusterShard(Shard):
         in_order = [number for number, own in parts.items() if _order_matters(own)]
         for partition in (self.partitions[number] for number in in_order[1:]):
             if partition.recent_failure:
-                partition.run("parcels", 0, 0)  # If it still fails, nothing need be stored.
+                forget(partition, ())  # If it still fails, nothing need be stored.
         first = (
             in_order[0]
             if in_order

@@ -14,7 +14,7 @@ import msgspec
 
 from eventstore._config.settings import Settings
 from eventstore._jobs.plans import Entry, NewJob, new_id_stem
-from eventstore._redis.connection import Connection, RedisTrouble, with_second_try
+from eventstore._redis.connection import Assurance, Connection, RedisTrouble, with_second_try
 from eventstore._redis.enqueue import Terms, for_enqueue, note_duplicates, run_enqueue
 from eventstore._redis.partition import Partition
 
@@ -37,6 +37,15 @@ class Parcel(NamedTuple):
 
     def packed(self) -> bytes:
         return msgspec.msgpack.encode(self)
+
+
+def forget(origin: Connection, ids: Sequence[str | bytes], assurance: Assurance = "primary") -> None:
+    origin.run_then("parcels", (0, 0, *ids), (), assurance=assurance)
+
+
+def _borrow(origin: Connection, early_ms: int = 0) -> list[bytes]:
+    """A page of the parcels that are due. Other processes pass over them for a while."""
+    return list(origin.run("parcels", _PAGE, early_ms))
 
 
 class Forwarder:
@@ -66,7 +75,7 @@ class Forwarder:
                 sent.append(parcel.id)
         with suppress(RedisTrouble):  # They would be sent again, and known.
             if sent:
-                origin.run_then("parcels", (0, 0, *sent), (), assurance="none")
+                forget(origin, sent, "none")
         return troubles
 
     def forward_all(self) -> None:
@@ -74,7 +83,7 @@ class Forwarder:
         for origin in self._partitions:
             more = True
             while more:
-                ids = origin.run("parcels", _PAGE, _ANY_AGE_MS)
+                ids = _borrow(origin, _ANY_AGE_MS)
                 for id in ids:
                     for trouble in self.forward(origin, self._read(origin, id)).values():
                         raise trouble
@@ -94,7 +103,7 @@ class Forwarder:
 
     def _forward_due(self, origin: Connection) -> bool:
         """Returns whether to go straight on. Not if none could go, or an outage would keep this busy."""
-        ids, any_went = origin.run("parcels", _PAGE, 0), False
+        ids, any_went = _borrow(origin), False
         for id in ids:  # One at a time, since each may have megabytes.
             for parcel in self._read(origin, id):
                 if not (self._partitions[parcel.partition].recent_failure or self.forward(origin, [parcel])):
@@ -105,5 +114,5 @@ class Forwarder:
         """Empty if another process has forwarded it."""
         if packed := origin.command("HGET", origin.key("parcels"), id):
             return [msgspec.msgpack.decode(packed, type=Parcel)]
-        origin.run("parcels", 0, 0, id)
+        forget(origin, [id])
         return []

@@ -267,7 +267,9 @@ def test_a_primary_that_is_down_is_named_once_and_costs_one_timeout(shop_on, loa
     with RedisCluster(cluster_node_timeout=600_000) as cluster:
         shop = shop_on(f"{cluster.url}?socket_timeout=2")
         app, lost = load(shop), cluster.nodes[1]
-        dead = [app.Plain.perform_async("fail") for _ in range(12)]
+        # A long group takes up a partition's whole turn.
+        groups = [app.Plain.bulk_perform_async([("fail",), *[(0,)] * 31]) for _ in range(12)]
+        dead = [ids[0] for ids in groups]
         worker, client = shop.worker("--processes", "1"), open_client()
         shop.wait_for(lambda: answer("status")["dead"] == 12)
         worker.wait_for_output("is not persistent", times=3)
@@ -301,7 +303,8 @@ def test_a_primary_that_is_down_is_named_once_and_costs_one_timeout(shop_on, loa
         lost.start()
         worker.wait_for_output(f"{node_of(lost)} answers again")
         cluster.wait_until_whole()
-        assert "deferred in 8 of 12 partitions" in run("doctor", exits=1).stdout
+        # For a few seconds, this process remembers the timeout.
+        shop.wait_for(lambda: "deferred in 8 of 12 partitions" in run("doctor", exits=1).stdout)
         assert worker.stop() == 0
         lines = Counter(json.loads(line)["message"] for line in worker.output.splitlines())
         assert {count for line, count in lines.items() if "(node " in line} == {1}

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.thorough
 # It publishes while all is well, and then times each call.
 TIMED = """
 from app import *
-for n in range(24):
+for n in range(384):
     Plain.perform_async(n)
 print("warm", flush=True)
 wait_until_open("frozen")

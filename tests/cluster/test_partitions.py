@@ -17,11 +17,17 @@ def jobs_by_node(cluster):
 
 
 def test_one_workers_jobs_are_spread_evenly_under_tags_that_never_change(shop, cluster):
-    shop.python("for n in range(120): Plain.perform_async(n)")
+    shop.python("for _ in range(12): Plain.bulk_perform_async([(n,) for n in range(32)])")
 
-    assert jobs_by_node(cluster) == [40, 40, 40]
+    assert jobs_by_node(cluster) == [128, 128, 128]
     assert sorted({int(re.search(rb"{(\d+)}", key)[1]) for key in cluster.all_keys()}) == TAGS
-    assert shop.status()["ready"] == 120
+    assert shop.status()["ready"] == 384
+
+
+def test_lone_jobs_reach_every_partition_however_fast_they_come(shop, cluster):
+    shop.python("for n in range(384): Plain.perform_async(n)")
+
+    assert sum(key.endswith(b":jobs") for key in cluster.all_keys()) == 12
 
 
 def test_keys_limits_and_batches_hold_across_two_processes(shop, cluster):
