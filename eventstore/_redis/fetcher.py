@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
 from eventstore._events.shared_event import SharedEvent
@@ -134,14 +135,15 @@ class Fetcher:
 
     def exchange(self) -> bool:
         """Reports what has finished, and takes what there is room for. Returns whether Redis ran dry."""
-        with self._talking:
+        with self._talking, self._turn_at_suspects() as may_ask:
             if self._closed:
                 return True
             self.report_at = NEVER
             suspect = self._finished_suspect
             # Before the outcomes are gathered, so that a process that calls itself idle reports them all.
-            want, role = self.wanted(), self._host.options.role
-            idle = role != "ordinary" and not self._work.unfinished_tasks
+            role = self._host.options.role
+            want = self.wanted() if may_ask or role != "suspects" else 0
+            idle = may_ask and not self._work.unfinished_tasks
             try:
                 reconnected = self._connections_seen != self.lease.connection.connections_made
                 if not self.connected or reconnected:
@@ -172,9 +174,7 @@ class Fetcher:
                 self._report_soon()
                 raise
             finally:
-                if suspect:
-                    self._finished_suspect = None
-                    self._work.end_isolation(suspect)
+                self._work.end_isolation(suspect)
             del self._done[: len(done)]
             for id in ids:
                 del self._leased[id]
@@ -188,6 +188,22 @@ class Fetcher:
             where = f" at {server_of(connection)}" if connection.partitions else ""
             self._log(logging.WARNING, f"Redis{where} answers again.")
         return len(fetched.jobs) < want and not any(fetched.offers_used.values())
+
+    @contextmanager
+    def _turn_at_suspects(self) -> Iterator[bool]:
+        """Servers are asked one at a time, since a crash counts against every suspect in the leases."""
+        role = self._host.options.role
+        if role == "ordinary" or self._host.has_one_server:
+            yield role != "ordinary"
+            return
+        may_have_one = self.connected and (role == "suspects" or self.suspects_since < NEVER)
+        if not (may_have_one and self._work.asking_for_suspect.acquire(timeout=SUSPECT_POLL)):
+            yield False
+            return
+        try:
+            yield True
+        finally:
+            self._work.asking_for_suspect.release()
 
     def close(self) -> None:
         """The last exchange. Any later one would open the lease again.
@@ -214,6 +230,7 @@ class Fetcher:
 
     def note_trouble(self, trouble: EventStoreError) -> None:
         self._ran_dry = False
+        self._work.end_isolation(self._finished_suspect)  # Other servers' jobs must not wait for this one.
         if isinstance(trouble, LeaseLost):
             self._log(logging.WARNING, str(trouble))
             return

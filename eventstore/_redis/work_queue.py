@@ -39,6 +39,7 @@ class WorkQueue:
         self._tasks: dict[Delivery, bool] = {}  # Running on the event loop.
         self._aside: dict[Delivery, bool] = {}  # Stuck: still running, but taking up no room.
         self.alone: Delivery | None = None  # The suspect that has the process to itself.
+        self.asking_for_suspect = threading.Lock()
         self._closed = False
         self._admitting = threading.Lock()
         self._turnover = 0.0
@@ -139,9 +140,9 @@ class WorkQueue:
         vacated = self._vacate(self._tasks if delivery in self._tasks else self._slots, delivery)
         return self._aside.pop(delivery, vacated)
 
-    def end_isolation(self, delivery: Delivery) -> None:
+    def end_isolation(self, delivery: Delivery | None) -> None:
         """It does not end by itself when the suspect finishes."""
-        if delivery is self.alone:
+        if delivery and delivery is self.alone:
             self.alone = None
             for listener in self.room_listeners:
                 listener.set()
