@@ -113,12 +113,15 @@ class ClusterShard(Shard):
         if (now := time.monotonic()) > self._run_ends or self._in_this_run >= _RUN_EVENTS:
             self._turn, self._in_this_run, self._run_ends = self._turn + 1, 0, now + _RUN_SECONDS
         self._in_this_run += events
-        for _ in self._turns:
-            number = self._turns[self._turn % len(self._turns)]
-            if not self.partitions[number].recent_failure:
+        for _ in self._turns:  # If all are in trouble, this comes round to where it began.
+            if not self.partitions[self._in_turn].is_best_avoided:
                 break
             self._turn += 1
-        return number
+        return self._in_turn
+
+    @property
+    def _in_turn(self) -> int:
+        return self._turns[self._turn % len(self._turns)]
 
     def _store_anywhere(self, entries: Sequence[Entry], asked_at: float | None) -> None:
         first = self.partitions[self._take_turn(len(entries))]
@@ -129,19 +132,17 @@ class ClusterShard(Shard):
             elsewhere = [each for each in others if not each.fails_with(first)]
             if trouble.maybe_applied or not elsewhere:
                 raise
-            second = min(elsewhere, key=lambda each: bool(each.recent_failure))
+            second = min(elsewhere, key=lambda each: each.is_best_avoided)
             write(second, entries, self._settings, asked_at)
 
     def _store_whole(self, parts: dict[int, list[Entry]], asked_at: float | None) -> None:
         """A late parcel could be overtaken, so where order matters, this returns only once it has arrived."""
         in_order = [number for number, own in parts.items() if _order_matters(own)]
         for partition in (self.partitions[number] for number in in_order[1:]):
-            if partition.recent_failure:
+            if partition.is_best_avoided:
                 forget(partition, ())  # If it still fails, nothing need be stored.
         first = (
-            in_order[0]
-            if in_order
-            else min(parts, key=lambda each: bool(self.partitions[each].recent_failure))
+            in_order[0] if in_order else min(parts, key=lambda each: self.partitions[each].is_best_avoided)
         )
         origin, own = self.partitions[first], parts.pop(first)
         if not parts:
@@ -153,7 +154,7 @@ class ClusterShard(Shard):
         at_once = [
             parcel
             for parcel in parcels
-            if parcel.partition in in_order or not self.partitions[parcel.partition].recent_failure
+            if parcel.partition in in_order or not self.partitions[parcel.partition].is_best_avoided
         ]
         jobs = [job for entries in parts.values() for entry in entries for job in entry.jobs]
         for number, trouble in self.forwarder.forward(origin, at_once, jobs).items():

@@ -17,6 +17,8 @@ from eventstore.errors import ConfigurationError
 _REDIRECTION = re.compile(r"(MOVED|ASK|TRYAGAIN|CLUSTERDOWN) ")
 _CHECK_AGAIN_AFTER = 10.0
 _SLOW_FAILURE, _OUTAGE_LASTS = 0.4, 3.0
+# Many times a timeout, or a publisher would spend most of its time finding out that a node is still silent.
+_AVOID_FOR = 30.0
 # A look at the replicas after every call would cost a primary a third as much again as a publish.
 _LOOK_EVERY = 1.0
 
@@ -45,6 +47,7 @@ class Partition(Connection):
         assert address.cluster
         self.partition, self.partitions, self._count = number, count.expected, count
         self._cluster = address.cluster
+        self._avoid_until = 0.0
 
     @property
     def node(self) -> Place | None:
@@ -55,6 +58,18 @@ class Partition(Connection):
         since = max(since, time.monotonic() - _OUTAGE_LASTS)
         known = filter(None, map(self._cluster.outages.get, (None, self.node)))
         return next((why for at, why in known if at > since), None)
+
+    @property
+    def recent_failure(self) -> str | None:
+        return super().recent_failure or (self.outage() if self._cluster.outages else None)
+
+    @property
+    def is_best_avoided(self) -> bool:
+        """By what can go elsewhere, or be left to the workers."""
+        now, outages = time.monotonic(), self._cluster.outages
+        if outages and (node := self.node) and node in outages and now < outages[node][0] + _AVOID_FOR:
+            return True
+        return now < self._avoid_until or bool(self.recent_failure)
 
     def fails_with(self, other: "Partition") -> bool:
         """Whether it is pointless to try this one when that one has just failed."""
@@ -101,6 +116,7 @@ class Partition(Connection):
             )
             self._cluster.outages[None] = self.last_failure
             return trouble
+        self._avoid_until = time.monotonic() + _AVOID_FOR
         return self._trouble(
             f"is moving the slot of partition {self.partition}, which waits until that is over. "
             "If the move was cut short, run `redis-cli --cluster fix`"

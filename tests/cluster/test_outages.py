@@ -62,6 +62,15 @@ def test_a_silent_primary_costs_a_publish_one_timeout_however_many_partitions_it
     assert seconds < ONE_TIMEOUT
 
 
+def test_after_one_timeout_a_publisher_keeps_away_from_a_silent_primary(shop_on):
+    with RedisCluster(cluster_node_timeout=600_000) as cluster:
+        shop = shop_on(f"{cluster.url}?socket_timeout=1")
+        calls = "[lambda: Plain.bulk_perform_async([(0,)] * 32) and time.sleep(0.05)] * 120"
+
+        # Each call takes a partition's whole turn, and they outlast the usual rest after a failure.
+        assert len(seconds_to_fail(shop, cluster.nodes[1:2], calls)) == 1
+
+
 def test_a_new_process_finds_a_primary_that_is_up(tmp_path):
     with RedisCluster(2, cluster_require_full_coverage="no") as cluster:
         cluster.nodes[1].kill()
