@@ -96,11 +96,19 @@ def publish(count):
     return (time.perf_counter() - began) / count * 1e6
 
 
+def _events(name, numbers, size):
+    return [SPECIAL[name][0](data={"text": _TEXT[:size]}, subject=str(number)) for number in numbers]
+
+
+def make(name, count, size):
+    """Only makes the events."""
+    return len(_events(name, range(count), size))
+
+
 def fill(name, count, size=None, at_once=1_000):
     """Returns the id of the last event."""
     for start in range(0, count, at_once):
-        numbers = range(start, min(start + at_once, count))
-        events = [SPECIAL[name][0](data={"text": _TEXT[:size]}, subject=str(number)) for number in numbers]
+        events = _events(name, range(start, min(start + at_once, count)), size)
         EventStore.publish_group(events)
     return events[-1].id
 

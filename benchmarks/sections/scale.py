@@ -82,8 +82,10 @@ def scale(bench):
                 yield SLOWEST, column, max(filling, slowest())
     with bench.trial(**_SIZES) as trial, _application(trial) as call:
         yield "A publisher's memory, MB", USUAL, call("peak_megabytes")
+        call("make", "waiting", bench.size(50_000), 100)
+        yield "With a list of 50,000 events, MB", USUAL, call("peak_megabytes")
         call("fill", "waiting", bench.size(50_000), 100, 50_000)
-        yield "Its peak in a `publish_group` of 50,000, MB", USUAL, call("peak_megabytes")
+        yield "Its peak in a `publish_group` of them, a job for each, MB", USUAL, call("peak_megabytes")
     link.close()
 
 
