@@ -5,7 +5,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
-from tests.support.internals import Delivery, Fetcher, HeldJobs, ProcessOptions, WorkQueue
+from eventstore._jobs.delivery import Delivery
+from eventstore._jobs.engine import ProcessOptions
+from eventstore._redis.fetcher import Fetcher
+from eventstore._redis.held import HeldJobs
+from eventstore._redis.work_queue import WorkQueue
 from tests.support.kit import Lease
 from tests.support.storage import HOUR, add, job, link_to, read
 from tests.support.waiting import wait_for
