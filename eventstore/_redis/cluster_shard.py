@@ -114,8 +114,8 @@ class ClusterShard(Shard):
             self._turn, self._in_this_run, self._run_ends = self._turn + 1, 0, now + _RUN_SECONDS
         self._in_this_run += events
         for _ in self._turns:  # If all are in trouble, this comes round to where it began.
-            if not self.partitions[self._in_turn].is_best_avoided:
-                break
+            if not self.partitions[number := self._in_turn].is_best_avoided:
+                return number
             self._turn += 1
         return self._in_turn
 

@@ -57,7 +57,7 @@ class _NoScript(Exception):
     """Redis has restarted, or its script cache has been flushed."""
 
 
-class _Moved(RedisTrouble):
+class Moved(RedisTrouble):
     """The call went to a server that is no longer the primary. The next will go to the new one."""
 
 
@@ -237,7 +237,7 @@ class Connection:
             patience=socket.socket_connect_timeout + socket.socket_timeout,
         )
         if verdict == "moved":
-            raise _Moved(f"{self._label} {_MOVED}.", maybe_applied=True)
+            raise Moved(f"{self._label} {_MOVED}.", maybe_applied=True)
         if verdict != "safe":
             raise self._trouble(self._unconfirmed[verdict], maybe_applied=True)
 
@@ -282,7 +282,7 @@ class Connection:
 
     def _failure(self, socket: Any, what: str, maybe_applied: bool) -> RedisTrouble:
         if self._primary and self._primary.find() != _place(socket):
-            return _Moved(f"{self._label} {_MOVED}.", maybe_applied=maybe_applied)
+            return Moved(f"{self._label} {_MOVED}.", maybe_applied=maybe_applied)
         return self._trouble(what, maybe_applied=maybe_applied)
 
     def _trouble(
@@ -307,7 +307,7 @@ def with_second_try(call: Callable[..., T], *arguments: object) -> T:
             return call(*arguments)
         except RedisTrouble as trouble:
             maybe_applied = trouble.maybe_applied = maybe_applied or trouble.maybe_applied
-            if isinstance(trouble, _Moved):
+            if isinstance(trouble, Moved):
                 moves += 1
                 if moves > _MOST_MOVES:
                     raise

@@ -9,7 +9,7 @@ from typing import Any
 
 from eventstore._redis.address import Address, is_cluster, parse_address
 from eventstore._redis.cluster import tags
-from eventstore._redis.connection import Assurance, Command, Connection, RedisTrouble
+from eventstore._redis.connection import Assurance, Command, Connection, Moved, RedisTrouble
 from eventstore._redis.primary import Primary
 from eventstore._redis.sentinels import Place, Servers
 from eventstore.errors import ConfigurationError
@@ -67,7 +67,7 @@ class Partition(Connection):
     def is_best_avoided(self) -> bool:
         """By what can go elsewhere, or be left to the workers."""
         now, outages = time.monotonic(), self._cluster.outages
-        if outages and (node := self.node) and node in outages and now < outages[node][0] + _AVOID_FOR:
+        if outages and (node := self.node) and (outage := outages.get(node)) and now < outage[0] + _AVOID_FOR:
             return True
         return now < self._avoid_until or bool(self.recent_failure)
 
@@ -87,17 +87,28 @@ class Partition(Connection):
             started = time.monotonic()
         while True:
             try:
-                return super()._exchange(commands, blocks_for, assurance)
+                replies = super()._exchange(commands, blocks_for, assurance)
             except _Redirected as redirected:
                 if time.monotonic() > started + redirected.patience:
                     raise self._gave_up(redirected.kind) from None
+            except Moved:
+                raise  # Another thread's failure must not be put down to the new primary.
             except RedisTrouble:
                 if self.last_failure[0] > started + blocks_for + _SLOW_FAILURE and self._primary:
                     self._cluster.outages[self._primary.place] = self.last_failure
                 raise
+            else:
+                if assurance == "durable":  # A lesser call also works where a replica lags.
+                    self._stop_avoiding(started)
+                return replies
             assert self._primary
             if self._primary.place == self._primary.find():
                 time.sleep(pause := min(2 * pause, 0.2))
+
+    def _stop_avoiding(self, worked_at: float) -> None:
+        self._avoid_until, outages = 0.0, self._cluster.outages
+        if outages and (node := self.node) and outages.get(node, (0,))[0] < worked_at:
+            outages.pop(node, None)
 
     def _refusal(self, socket: Any, error: Exception, *, maybe_applied: bool) -> Exception:
         # A script is always first among its commands, and any others are safe to repeat.

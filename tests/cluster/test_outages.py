@@ -26,6 +26,21 @@ for call in {calls}:
     except PublishError as error:
         record(failed=str(error), seconds=time.monotonic() - started)
 """
+BACK_HOME = """
+from app import *
+Two.perform_async(0)
+print("warm", flush=True)
+wait_until_open("frozen")
+try:
+    Two.perform_async(1)
+except PublishError:
+    print("timed out", flush=True)
+wait_until_open("thawed")
+Two.perform_async(2)
+while True:
+    Plain.bulk_perform_async([(0,)] * 32)
+    time.sleep(0.05)
+"""
 ONE_TIMEOUT = 7  # With the look for a new primary, and room for a slow machine.
 
 
@@ -69,6 +84,25 @@ def test_after_one_timeout_a_publisher_keeps_away_from_a_silent_primary(shop_on)
 
         # Each call takes a partition's whole turn, and they outlast the usual rest after a failure.
         assert len(seconds_to_fail(shop, cluster.nodes[1:2], calls)) == 1
+
+
+def test_a_publisher_goes_back_to_a_primary_that_has_taken_a_write(shop_on):
+    with RedisCluster(cluster_node_timeout=600_000) as cluster:
+        shop = shop_on(f"{cluster.url}?socket_timeout=1")
+        home = cluster.nodes[0]
+        publisher = shop.start("python", "-c", BACK_HOME).wait_for_output("warm")
+        home.process.send_signal(signal.SIGSTOP)
+        shop.open("frozen")
+        publisher.wait_for_output("timed out")
+        home.process.send_signal(signal.SIGCONT)
+
+        def jobs_at_home():
+            return sum(map(home.client.hlen, home.client.keys("*:jobs")))
+
+        before = jobs_at_home()
+        shop.open("thawed")
+        # Without that write, it would stay away for 30 s.
+        shop.wait_for(lambda: jobs_at_home() >= before + 32, timeout=20)
 
 
 def test_a_new_process_finds_a_primary_that_is_up(tmp_path):
