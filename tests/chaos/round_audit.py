@@ -1,7 +1,7 @@
 """Judges batches, cancels and limit keys."""
 
 from tests.chaos import workload
-from tests.chaos.runs import by, over, read_runs, remembered, without_stale_parts
+from tests.chaos.runs import by, lags_of, over, read_runs, remembered, without_stale_parts
 
 MISSED, TWICE, WRONG = "callback missed", "callback queued twice", "wrong callback"
 EARLY, REFUSED = "callback before its jobs ended", "batch refused, yet run"
@@ -97,13 +97,16 @@ def _judge_batch(round, runs, calls, ledger):
             yield TWICE, on
         # The doomed part dies, and is retried after the first two callbacks.
         awaited = parts - {round * 100 + workload.DOOMED} if on != "success" else parts
-        began = min(at for *_, at in each)
+        began, last_began = min(at for *_, at in each), max(at for *_, at in each)
         is_undone = any(done_at.get(number, began + 1) > began for number in awaited)
+        # A batch whose end died with a primary ends again, and calls back after the jobs that are repeated.
+        kills = [until for since, until in lags_of(ledger, "part") if since < began]
+        repeats = {run for run in runs for at in kills if done_at.get(run.number, at) < at < run.fetched}
         # An author that runs again adds its children again, and a frozen one may do so after the end.
         still_runs = any(
-            run.end > began and not run.is_stale and run.number % 100 not in workload.CHILDREN
+            run.end > (last_began if run in repeats else began)
             for run in runs
-            if run.number in awaited
+            if run.number in awaited and not run.is_stale and run.number % 100 not in workload.CHILDREN
         )
         if still_runs or (is_undone and not was_cancelling):
             yield EARLY, on

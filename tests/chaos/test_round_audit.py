@@ -32,9 +32,11 @@ CUT = [*parts(CANCELLED, [workload.LATE]), f"batch:cancelling {CANCELLED}", f"ba
 FAILED = [*parts(DOOMED, [workload.DOOMED]), *called(DOOMED, "complete failure")]
 RETRIED = part(DOOMED * 100 + workload.DOOMED, 60, 61)
 STOPPED = [f"job:accepted {LONE}", f"job:cancelling {LONE}", f"job:cancelled {LONE} 5"]
+REPEATED = [*GOOD, *part(PLAIN * 100 + 2, 60, 61)]
+AGAIN = called(PLAIN, "complete success", at=70)
 CASES = {
     "all is well": (GOOD, set()),
-    "a callback runs again": ([*GOOD, *called(PLAIN, "success", at=60)], set()),
+    "a callback runs again": ([*GOOD, AGAIN[1]], set()),
     "a callback is a second job": ([*GOOD, *called(PLAIN, "success", job=2)], {TWICE}),
     "a callback is missing": (GOOD[:-1], {MISSED}),
     "a success is called a failure": ([*GOOD, *called(PLAIN, "failure")], {WRONG}),
@@ -44,6 +46,10 @@ CASES = {
     ),
     "a part still runs": ([*GOOD, *part(PLAIN * 100 + 2, 45, 55, pid=2)], {EARLY}),
     "but its process was frozen": ([*GOOD, *part(PLAIN * 100 + 2, 45, 55, pid=2), "frozen 2 46"], set()),
+    "a part runs again after the end": ([*REPEATED, *AGAIN], {EARLY}),
+    "but the end died with a primary": ([*REPEATED, *AGAIN, "forgot:default 40 55"], set()),
+    "and no callback follows the repeat": ([*REPEATED, "forgot:default 40 55"], {EARLY}),
+    "the replica lagged only after the end": ([*REPEATED, *AGAIN, "forgot:default 52 55"], {EARLY}),
     "a refused batch runs": ([*GOOD[1:], f"batch:refused {PLAIN}"], {REFUSED}),
     "a cancelled batch fails": ([*CUT, *called(CANCELLED, "complete failure")], set()),
     "a cancelled batch succeeds": ([*CUT, *called(CANCELLED, "complete success")], {MISSED, WRONG}),
@@ -68,4 +74,4 @@ def test_the_audit_of_batches_and_cancels_names_what_went_wrong(tmp_path, case):
     figures, violations = judge_rounds(Ledger(tmp_path).refresh())
 
     assert {name for name, cases in violations.items() if cases} == expected
-    assert figures["  run again after a fault"] == (case == "a callback runs again")
+    assert figures["  run again after a fault"] == len({*AGAIN} & {*lines})
