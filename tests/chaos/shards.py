@@ -50,7 +50,8 @@ class BehindSentinel(Shard):
 
     @property
     def primaries(self):
-        return [server for server in self.servers if server.port == self._sentinels[0].primary_port()]
+        port = self._sentinels[0].primary_port()  # Once, since a failover could change the answer.
+        return [server for server in self.servers if server.port == port]
 
     def replica_of(self, primary):
         return next(server for server in self.servers if server is not primary)
