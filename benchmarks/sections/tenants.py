@@ -48,8 +48,9 @@ def _fetch_costs(bench, link, what, count):
         return client.zcard("eventstore:reopens:default")
 
     running = deque()
-    while client.exists("eventstore:queue:default"):
+    while unsorted := client.llen("eventstore:queue:default"):
         running += (job[0] for job in lease.fetch(["default"], 256 * (what in _RULES)).jobs)
+        require(client.llen("eventstore:queue:default") < unsorted, "a fetch left the queue as it was")
     require(waiting() == count, f"jobs wait for {waiting()} of {count} {what}")
     if what == OUT_OF_RATE:  # None of its jobs can run, so another worker's are taken past them.
         while running:

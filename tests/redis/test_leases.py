@@ -4,7 +4,18 @@ from copy import copy
 import pytest
 
 from tests.support.internals import Keeper
-from tests.support.kit import Body, DeadSet, LeaseLost, advance_clock, nack, outcomes, share
+from tests.support.kit import (
+    CALL,
+    Body,
+    DeadSet,
+    Header,
+    LeaseLost,
+    RawJob,
+    advance_clock,
+    nack,
+    outcomes,
+    share,
+)
 from tests.support.storage import FAILURE, HOUR, LARGE, add, job, keys, link_to, open_lease, pairs, read, take
 from tests.support.waiting import wait_for
 
@@ -198,6 +209,18 @@ def test_a_full_fetch_costs_no_command_for_each_other_queue_and_leaves_each_its_
     take(lease, 1, queues)
     assert [read(link, "LLEN", f"wake:{queue}") for queue in queues] == [1] * 50
     link.close()
+
+
+def test_a_process_with_no_room_still_finds_a_quiet_organization_behind_a_backlog(link):
+    def job_of(organization):
+        return RawJob(Header("default", "Worker", CALL, organization=organization), Body(b"{}"))
+
+    add(link, *(job_of("loud") for _ in range(1_500)))
+    [quiet] = add(link, job_of("quiet"))
+    lease = open_lease(link)
+    assert take(lease, 0) == {}
+
+    assert quiet in take(lease, 2)
 
 
 def test_one_call_ends_many_jobs_each_in_its_own_way(link):

@@ -239,12 +239,13 @@ local held_first = math.floor(time[2] / 11) % 2 == 0
 if held_first and ARGV[7] ~= "{}" then serve_held() end
 
 -- Whether the queues from that one on need no look from a fetch that is full. Each still has its token, none has
--- a limiter or a suspect to time, and no process sleeps.
+-- a limiter or a suspect to time or jobs to sort into lanes, and no process sleeps.
 local function can_wait(from)
   local tokens, others = {}, { SLEEPERS }
   for i = from, #busy do
     local queue = busy[i]
     if keyed[queue] then return false end
+    if shared["queue:" .. queue] then others[#others + 1] = QUEUE .. queue end
     tokens[#tokens + 1], others[#others + 1], others[#others + 2] = WAKE .. queue, LIMITERS .. queue, SUSPECTS .. queue
   end
   return call("EXISTS", unpack(tokens)) == #tokens and call("EXISTS", unpack(others)) == 0
