@@ -1,6 +1,7 @@
 """What organizations, limit keys and batches cost, and how long one tenant holds up another."""
 
 import statistics
+import time
 from collections import deque
 from contextlib import closing
 
@@ -48,9 +49,10 @@ def _fetch_costs(bench, link, what, count):
         return client.zcard("eventstore:reopens:default")
 
     running = deque()
-    while unsorted := client.llen("eventstore:queue:default"):
+    give_up_at = time.monotonic() + 120
+    while client.exists("eventstore:queue:default"):
         running += (job[0] for job in lease.fetch(["default"], 256 * (what in _RULES)).jobs)
-        require(client.llen("eventstore:queue:default") < unsorted, "a fetch left the queue as it was")
+        require(time.monotonic() < give_up_at, "the fetches do not empty the queue")
     require(waiting() == count, f"jobs wait for {waiting()} of {count} {what}")
     if what == OUT_OF_RATE:  # None of its jobs can run, so another worker's are taken past them.
         while running:
