@@ -36,7 +36,7 @@ REPEATED = [*GOOD, *part(PLAIN * 100 + 2, 60, 61)]
 AGAIN = called(PLAIN, "complete success", at=70)
 CASES = {
     "all is well": (GOOD, set()),
-    "a callback runs again": ([*GOOD, AGAIN[1]], set()),
+    "a callback runs again": ([*GOOD, *called(PLAIN, "success", at=60)], set()),
     "a callback is a second job": ([*GOOD, *called(PLAIN, "success", job=2)], {TWICE}),
     "a callback is missing": (GOOD[:-1], {MISSED}),
     "a success is called a failure": ([*GOOD, *called(PLAIN, "failure")], {WRONG}),
@@ -64,6 +64,12 @@ CASES = {
         {"a key over its limit"},
     ),
 }
+CALLS_REPEATED = {
+    "a callback runs again": 1,
+    "a part runs again after the end": 2,
+    "but the end died with a primary": 2,
+    "the replica lagged only after the end": 2,
+}
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -74,4 +80,4 @@ def test_the_audit_of_batches_and_cancels_names_what_went_wrong(tmp_path, case):
     figures, violations = judge_rounds(Ledger(tmp_path).refresh())
 
     assert {name for name, cases in violations.items() if cases} == expected
-    assert figures["  run again after a fault"] == len({*AGAIN} & {*lines})
+    assert figures["  run again after a fault"] == CALLS_REPEATED.get(case, 0)

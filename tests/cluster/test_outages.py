@@ -96,13 +96,10 @@ def test_a_publisher_goes_back_to_a_primary_that_has_taken_a_write(shop_on):
         publisher.wait_for_output("timed out")
         home.process.send_signal(signal.SIGCONT)
 
-        def jobs_at_home():
-            return sum(map(home.client.hlen, home.client.keys("*:jobs")))
-
-        before = jobs_at_home()
+        before = home.count_jobs()
         shop.open("thawed")
         # Without that write, it would stay away for 30 s.
-        shop.wait_for(lambda: jobs_at_home() >= before + 32, timeout=20)
+        shop.wait_for(lambda: home.count_jobs() >= before + 32, timeout=20)
 
 
 def test_a_new_process_finds_a_primary_that_is_up(tmp_path):
@@ -120,8 +117,7 @@ def test_a_new_process_finds_a_primary_that_is_up(tmp_path):
                 EventStore.configure([], url=cluster.url)
                 Export.perform_async()
 
-        client = cluster.nodes[0].client
-        assert sum(map(client.hlen, client.keys("*:jobs"))) == 30
+        assert cluster.nodes[0].count_jobs() == 30
 
 
 def test_a_worker_does_not_keep_reading_parcels_that_it_cannot_forward(shop_on):

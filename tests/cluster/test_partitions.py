@@ -10,10 +10,7 @@ TAGS = [17, 26, 77, 85, 198, 357, 451, 461, 491, 727, 787, 1076]
 
 
 def jobs_by_node(cluster):
-    return [
-        sum(node.client.hlen(key) for key in node.client.scan_iter("eventstore:*:jobs"))
-        for node in cluster.primaries
-    ]
+    return [node.count_jobs() for node in cluster.primaries]
 
 
 def test_one_workers_jobs_are_spread_evenly_under_tags_that_never_change(shop, cluster):

@@ -31,6 +31,9 @@ class Node(RedisServer):
     def cluster(self, *arguments):
         return self.client.execute_command("CLUSTER", *arguments)
 
+    def count_jobs(self):
+        return sum(map(self.client.hlen, self.client.keys("eventstore:*:jobs")))
+
     @property
     def id(self):
         return self.cluster("MYID").decode()

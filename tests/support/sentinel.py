@@ -69,7 +69,8 @@ class Replicated:
         leader = self.sentinels[-1]
         leader.client.execute_command("SENTINEL", "FAILOVER", "jobs")
         wait_for(lambda: leader.primary_port() != self.primary.port, "Sentinel to name a new primary")
-        return next(each for each in self.replicas if each.port == leader.primary_port())
+        port = leader.primary_port()
+        return next(each for each in self.replicas if each.port == port)
 
 
 @contextmanager
