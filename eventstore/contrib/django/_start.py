@@ -18,6 +18,7 @@ from eventstore.contrib.django._backend import DjangoBackend
 from eventstore.contrib.django._connections import TendConnections, fresh_connections, serve_and_wait
 from eventstore.contrib.django._replica import ReplicaRouter
 from eventstore.contrib.django._setting import read_setting
+from eventstore.contrib.django._sqlite import begin_immediately
 from eventstore.errors import ConfigurationError
 
 
@@ -33,6 +34,7 @@ def start() -> None:
     options["workers"] = [*_discovery.app_modules("workers"), *options["workers"]]
     options["middleware"] = [TendConnections(), *options["middleware"]]
     backend.register(partial(DjangoBackend, aliases))
+    begin_immediately(aliases)
     asking.surroundings = fresh_connections
     event_loop.wait_for = serve_and_wait
     if aliases.replica:

@@ -11,6 +11,36 @@ def test_publishing_in_transactions(any_site):
     assert f"{passed} passed" in any_site.pytest("publishing_checks.py").stdout
 
 
+def test_on_sqlite_another_writer_cannot_fail_a_transaction_that_has_read(site):
+    databases = {name: site.sqlite(name) for name in ("default", "other", "replica", "chosen")}
+    site.set(DATABASES=databases, EVENTSTORE={"replica": "replica"})
+    site.python(
+        """
+        import sqlite3
+        from contextlib import closing, suppress
+        from django import VERSION
+        from django.db import OperationalError
+
+        def commits_beside_a_writer(alias):
+            call_command("migrate", run_syncdb=True, database=alias, verbosity=0)
+            with closing(sqlite3.connect(connections[alias].settings_dict["NAME"], timeout=0)) as writer:
+                with suppress(OperationalError), transaction.atomic(alias):
+                    Entry.objects.using(alias).count()
+                    with suppress(sqlite3.OperationalError):
+                        writer.execute("BEGIN IMMEDIATE")
+                    Entry.objects.using(alias).create(name="a")
+            return Entry.objects.using(alias).exists()
+
+        assert commits_beside_a_writer("default")
+        assert commits_beside_a_writer("other")
+        assert not commits_beside_a_writer("replica")
+        if VERSION >= (5, 1):
+            connections["chosen"].settings_dict["OPTIONS"]["transaction_mode"] = "DEFERRED"
+            assert not commits_beside_a_writer("chosen")
+        """
+    )
+
+
 def test_the_relay_sends_what_a_killed_publisher_committed_and_nothing_twice(any_site):
     killed = any_site.python(
         """
