@@ -33,7 +33,7 @@ def test_no_event_is_lost_under_one_fault_of_each_kind(tmp_path):
             "ack-failures leak-slots",
             [r"lost +[1-9]\d* +such as \(53, 'async'\), \(53, 'plain'\)", "keys left behind +2 .*:slots"],
         ),
-        (
+        pytest.param(
             "ignore-limits swap-callbacks",
             [
                 "over a limit +[1-9]",
@@ -43,8 +43,9 @@ def test_no_event_is_lost_under_one_fault_of_each_kind(tmp_path):
                 "callback missed +[1-9]",
                 "wrong callback +[1-9]",
             ],
+            marks=pytest.mark.thorough,
         ),
-        (
+        pytest.param(
             "ignore-order ignore-cancels early-callbacks",
             [
                 "ahead of an earlier event +[1-9]",
@@ -54,6 +55,7 @@ def test_no_event_is_lost_under_one_fault_of_each_kind(tmp_path):
                 "started after its cancel +[1-9]",
                 "callback before its jobs ended +[1-9]",
             ],
+            marks=pytest.mark.thorough,
         ),
     ],
 )

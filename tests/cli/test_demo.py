@@ -59,6 +59,7 @@ def test_it_shows_each_worker_and_touches_nothing_of_the_users(project, redis_se
     assert redis_server.client.info()["total_connections_received"] == connections
 
 
+@pytest.mark.thorough
 def test_on_a_narrow_terminal_and_with_no_redis(project):
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 30))
@@ -111,6 +112,7 @@ def test_it_cleans_up_when_stopped(project, number, moment):
     wait_until_gone(started)
 
 
+@pytest.mark.thorough
 def test_the_dashboard_shows_it_all_even_with_no_redis(project):
     demo = project.start("eventstore", "demo", "--dashboard", env={"PATH": str(project.folder)})
     address = re.search(r"http://127\.0\.0\.1:\d+/", demo.wait_for_output("Ctrl-C").output)[0]

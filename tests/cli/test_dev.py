@@ -96,6 +96,7 @@ def test_it_needs_an_app(project):
     assert not (project.folder / ".eventstore").exists()
 
 
+@pytest.mark.thorough
 def test_it_relays_the_outbox_once_its_table_exists(project):
     project.write("""
         from eventstore import ApplicationWorker, EventStore

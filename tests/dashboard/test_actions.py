@@ -85,6 +85,7 @@ def test_retry_all_takes_the_typed_filter_and_only_the_jobs_that_it_counted(site
     expect(page.get_by_role("button", name="Retry them")).to_have_count(0)
 
 
+@pytest.mark.thorough
 def test_a_double_click_or_a_held_key_acts_once(site, visit):
     site.fail(*"abcdef")
     for counted_as, dead in ((2, 5), (1, 4)):

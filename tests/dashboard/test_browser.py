@@ -113,6 +113,7 @@ def test_defer_and_resume_by_keyboard_behind_a_password(shop, serve, visit):
     assert (answer("status")["gates"], page.url) == ([], f"{address}workers")
 
 
+@pytest.mark.thorough
 def test_no_page_is_wider_than_a_phone(shop, link, serve, visit):
     long = "x" * 300
     [job] = bury(link, error=(long, long), worker=long)
@@ -161,6 +162,7 @@ def test_an_error_that_is_copied_from_a_page_finds_its_job(no_app, link, serve, 
         assert [job["id"] for job in answer("dead", "list", "--error", text)] == [id]
 
 
+@pytest.mark.thorough
 def test_every_action_comes_back_to_the_same_filters_and_place(no_app, link, serve, visit):
     bury(link, 50, error=("KeyError", "a&b"))
     bury(link, 2)
@@ -198,6 +200,7 @@ def test_every_action_comes_back_to_the_same_filters_and_place(no_app, link, ser
         expect_the_place(notice, rows)
 
 
+@pytest.mark.thorough
 def test_an_expired_login_is_told_from_an_outage(no_app, link, serve, visit):
     bury(link)
     login, verdict = HTMLResponse("<h1>Who are you?</h1>"), True

@@ -13,6 +13,7 @@ from tests.support.doc_pages import ROOT
 
 
 @only_servers
+@pytest.mark.thorough
 def test_rebuilt_under_eight_writers_and_kills_it_equals_a_sql_sum(project, database_url):
     ledger = Ledger(project, database_url)
     try:

@@ -8,6 +8,7 @@ from uuid import UUID
 import pytest
 from sqlalchemy import text
 
+from tests.sql.rig import SQLITE
 from tests.support.commands import answer, invoke
 from tests.support.doc_pages import ROOT, lay_out
 
@@ -56,7 +57,7 @@ def test_every_order_of_arrival_with_duplicates(project, request, database):
 PAID, DECLINED, LATE, RACING, CUT_OFF = range(1, 6)
 
 
-@pytest.mark.parametrize("database_url", ["sqlite", "postgresql"], indirect=True)
+@pytest.mark.parametrize("database_url", [SQLITE, "postgresql"], indirect=True)
 def test_the_books_balance_after_a_kill_and_a_race(project, cli, server, database, database_url):
     down = {LATE, RACING}
     charged, refunded = set(), set()

@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import text
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from tests.sql.rig import async_url
+from tests.sql.rig import SQLITE, async_url
 from tests.support.commands import answer
 from tests.support.doc_pages import ROOT, lay_out
 
@@ -42,7 +42,7 @@ for n in range({EVENTS}):
 """
 
 
-@pytest.mark.parametrize("database_url", ["sqlite", "postgresql"], indirect=True)
+@pytest.mark.parametrize("database_url", [SQLITE, "postgresql"], indirect=True)
 def test_each_endpoint_gets_what_its_answers_ask_for(
     project, cli, server, database, database_url, redis_server
 ):

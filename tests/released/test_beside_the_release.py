@@ -1,16 +1,14 @@
 """A rolling deploy, with real processes of commit 44d9efc."""
 
 import json
-import subprocess
-import tarfile
 from collections import Counter
-from io import BytesIO
 from pathlib import Path
 
 import pytest
 
 from tests.support.kit import cancel
-from tests.support.projects import NOT_INSTALLED, ROOT
+from tests.support.projects import NOT_INSTALLED
+from tests.support.releases import unpack_first
 from tests.support.servers import leftover_keys
 from tests.support.storage import link_to, open_lease, read, take
 
@@ -19,12 +17,8 @@ from tests.support.storage import link_to, open_lease, read, take
 def old(tmp_path_factory):
     """The environment of a process of that release."""
     pytest.importorskip("redis", minversion="8.2")  # That release requires it.
-    archive = subprocess.run(["git", "archive", "44d9efc", "eventstore"], cwd=ROOT, capture_output=True)
-    if archive.returncode:
+    if not unpack_first(folder := tmp_path_factory.mktemp("released")):
         pytest.skip("This checkout does not have commit 44d9efc.")
-    folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(fileobj=BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
     return {"PYTHONPATH": f"{NOT_INSTALLED}{folder}", "PYTHONDONTWRITEBYTECODE": ""}
 
 

@@ -40,7 +40,7 @@ class OrderRefundedEvent(CloudEvent):
 """
 
 
-@pytest.mark.parametrize("servers", [1, 2])
+@pytest.mark.parametrize("servers", [pytest.param(1, marks=pytest.mark.thorough), 2])
 def test_two_services_exchange_events_through_a_restart_of_each(code_base, servers):
     with ExitStack() as stack:
         started = [

@@ -34,7 +34,7 @@ def test_a_service_that_is_down_through_a_loss_misses_nothing(shop, mail, redis_
     assert mail.numbers(20) == list(range(20))
 
 
-@pytest.mark.parametrize("copied", [False, True])
+@pytest.mark.parametrize("copied", [False, pytest.param(True, marks=pytest.mark.thorough)])
 def test_the_jobs_that_a_subscriber_has_taken_come_back(shop, mail, redis_server, copied):
     give_a_database(mail, PURCHASE, MAIL, subscribes=[TAKES_ORDERS])
     shop.python("place(*range(20))")

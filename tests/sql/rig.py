@@ -13,6 +13,7 @@ from tests.support import mysql, postgres
 from tests.support.internals import Outgoing, application_relay, current_app, run_coroutine
 
 SERVERS = {"postgresql": "postgres", "mysql": "mysql"}  # Their fixtures.
+SQLITE = pytest.param("sqlite", marks=pytest.mark.thorough)
 MYSQL = pytest.param("mysql", marks=pytest.mark.thorough)
 
 # Tests run on MySQL only with --thorough, but for those with one of the first three marks.
@@ -20,6 +21,10 @@ every_database = pytest.mark.parametrize("database_url", ["sqlite", *SERVERS], i
 every_server = pytest.mark.parametrize("database_url", list(SERVERS), indirect=True)
 only_mysql = pytest.mark.parametrize("database_url", ["mysql"], indirect=True)
 only_servers = pytest.mark.parametrize("database_url", ["postgresql", MYSQL], indirect=True)
+# For a slow test, in which the kind of database plays a small part.
+postgres_unless_thorough = pytest.mark.parametrize(
+    "database_url", [SQLITE, "postgresql", MYSQL], indirect=True
+)
 only_postgres = pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
 only_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 

@@ -12,7 +12,15 @@ from sqlalchemy.exc import OperationalError
 from eventstore import ApplicationWorker, Batch, EventStore, PermanentError, RetryError, Subscriber, context
 from eventstore.contrib.sqlalchemy import metadata
 from eventstore.migrations import migrate_queue
-from tests.sql.rig import Export, every_database, only_servers, only_sqlite, ping, queued
+from tests.sql.rig import (
+    Export,
+    every_database,
+    only_servers,
+    only_sqlite,
+    ping,
+    postgres_unless_thorough,
+    queued,
+)
 from tests.support.apps import app
 from tests.support.commands import answer, run
 from tests.support.internals import current_app
@@ -421,6 +429,7 @@ def commit(*numbers, delay=0):
 """
 
 
+@postgres_unless_thorough
 def test_workers_restore_a_redis_that_restarts_from_an_old_file_before_they_fetch(rig, project):
     project.write(app(APP.format(url=rig.url)))
     with RedisServer() as redis:

@@ -135,6 +135,7 @@ class Group(BaseSubscriptions):
 """
 
 
+@pytest.mark.thorough
 def test_with_django(bouncer, postgres, replica, project):
     site = Site(project)
     project.write(REPORTS, "reports.py")

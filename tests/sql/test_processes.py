@@ -1,7 +1,7 @@
 import json
 import signal
 
-from tests.sql.rig import only_servers, queued
+from tests.sql.rig import only_servers, postgres_unless_thorough, queued
 from tests.support.apps import app
 from tests.support.postgres import DRIVER
 from tests.support.servers import RedisServer
@@ -33,6 +33,7 @@ with engine.begin() as connection:
 """
 
 
+@postgres_unless_thorough
 def test_a_publisher_killed_between_commit_and_send(rig, project):
     as_async = rig.url.replace("sqlite:", "sqlite+aiosqlite:").replace(f"+{DRIVER}:", "+asyncpg:")
     project.write(app(APP.format(url=rig.url, ours=as_async)))

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import create_engine, text
 
+from tests.sql.rig import postgres_unless_thorough
 from tests.support.apps import app
 
 SHOP = """
@@ -98,6 +99,7 @@ def wait_until_relayed(project, sql, left=0):
     project.wait_for(lambda: sql("SELECT count(*) FROM eventstore_outbox") == [left])
 
 
+@postgres_unless_thorough
 def test_an_inbox_handler_that_fails_twice_publishes_once(project, database_url, sql, redis_server):
     project.write(app(SHOP.format(url=database_url, more=PAYMENTS)))
     sql("CREATE TABLE payments (kind text)")
@@ -110,6 +112,7 @@ def test_an_inbox_handler_that_fails_twice_publishes_once(project, database_url,
     assert (refunds, len(project.records(n=0))) == (["awaited", "first", "not awaited", "plain"], 3)
 
 
+@postgres_unless_thorough
 def test_workers_relay_their_own_namespace_and_doctor_sees_the_rest(project, sql):
     other = {"NAMESPACE": "a-namespace-whose-name-is-much-too-long-for-the-column"}
     for env in {}, other:

@@ -129,7 +129,8 @@ class Project:
         return path
 
     def _install_for(self, source):
-        if "opentelemetry" in source or "fastapi" in source:  # FastAPI requires it.
+        # FastAPI requires OpenTelemetry.
+        if any(name in source for name in ("opentelemetry", "fastapi", "gevent")):
             self.env["PYTHONPATH"] = self.env["PYTHONPATH"].removeprefix(NOT_INSTALLED)
 
     def run(self, *command, check=True, env=None, **options):

@@ -1,8 +1,6 @@
 """The first release, commit 44d9efc. A process of either release may import this."""
 
 import subprocess
-import tarfile
-from io import BytesIO
 from pathlib import Path
 
 import eventstore
@@ -24,6 +22,6 @@ def unpack_first(folder):
     command = ["git", "archive", "44d9efc", "eventstore"]
     archive = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True)
     if not archive.returncode:
-        with tarfile.open(fileobj=BytesIO(archive.stdout)) as files:
-            files.extractall(folder, filter="data")
+        folder.mkdir(exist_ok=True)
+        subprocess.run(["tar", "-xf", "-"], input=archive.stdout, cwd=folder, check=True)
     return not archive.returncode

@@ -278,6 +278,7 @@ EventStore.configure([])
 """
 
 
+@pytest.mark.thorough
 def test_each_cron_tick_is_one_check_in_which_even_a_crash_closes(project, link):
     def set_clock(day):
         advance_clock(

@@ -57,6 +57,7 @@ def outstanding(project):
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.thorough
 def test_no_job_is_lost_or_dead_through_every_safe_recipe(project, redis_server, link):
     project.write(Path(__file__).with_name("releases.py").read_text())
     live = Release(project, 0)

@@ -8,9 +8,8 @@ from tests.chaos.bank.run import FAULTS, lose_jobs, run
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize(
-    "on_mysql", [False, pytest.param(True, marks=pytest.mark.thorough)], ids=["postgresql", "mysql"]
-)
+@pytest.mark.parametrize("on_mysql", [False, True], ids=["postgresql", "mysql"])
+@pytest.mark.thorough
 def test_the_books_balance_after_one_fault_of_each_kind(tmp_path, on_mysql):
     verdict = run(tmp_path, transfers=300, rounds=1, copies=1, mysql=on_mysql)
     assert verdict.passed, str(verdict)
@@ -20,6 +19,7 @@ def test_the_books_balance_after_one_fault_of_each_kind(tmp_path, on_mysql):
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.thorough
 def test_without_the_copies_they_do_not(tmp_path):
     faults = {"lose both": lambda bank, chance: lose_jobs(bank, [], and_their_copies=True)}
     verdict = run(tmp_path, transfers=20, rounds=1, copies=1, faults=faults)
@@ -27,6 +27,7 @@ def test_without_the_copies_they_do_not(tmp_path):
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.thorough
 def test_nor_without_the_inbox(tmp_path):
     faults = {"wipe Redis": FAULTS["wipe Redis"]}
     verdict = run(tmp_path, transfers=20, rounds=1, copies=1, inbox=False, faults=faults)

@@ -77,7 +77,7 @@ with transaction.atomic():
 """
 
 
-@pytest.mark.parametrize("max_age", [None, 0])
+@pytest.mark.parametrize("max_age", [None, pytest.param(0, marks=pytest.mark.thorough)])
 def test_the_database_restarts_between_jobs(site, postgres, max_age):
     project = site.project
     project.write(ASYNC_ACTOR, "actors.py")
