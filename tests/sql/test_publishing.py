@@ -1,6 +1,7 @@
 import asyncio
+import sqlite3
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -129,6 +130,18 @@ def test_only_the_outermost_commit_sends_and_only_what_survived(rig):
         outer.commit()
     rig.relay()
     assert rig.queued() == [1, 2]
+
+
+@only_sqlite
+def test_another_writer_cannot_fail_a_transaction_that_has_read_in_a_savepoint(rig):
+    rig.configure()
+    writer = sqlite3.connect(rig.engine.url.database, timeout=0)
+    with closing(writer), Session(rig.engine) as session, session.begin(), session.begin_nested():
+        session.execute(text("SELECT n FROM effects")).all()
+        with suppress(sqlite3.OperationalError):
+            writer.execute("BEGIN IMMEDIATE")
+        EventStore.publish(ping(1), session=session)
+    assert rig.queued() == [1]
 
 
 def test_an_earlier_commit_hook_that_raises_stops_nothing(rig):

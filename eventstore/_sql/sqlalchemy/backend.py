@@ -67,4 +67,5 @@ _databases: set[URL] = set()
 def _keep_inside_the_transaction(connection: Connection, name: object) -> None:
     must_begin = dialect_of(connection).must_begin_before_a_savepoint(connection.connection.driver_connection)
     if must_begin and any(is_same_database(url, connection.engine.url) for url in _databases):
-        connection.exec_driver_sql("BEGIN")
+        # Once it has read, it could not wait for the write lock.
+        connection.exec_driver_sql("BEGIN IMMEDIATE")

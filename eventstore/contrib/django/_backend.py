@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from asgiref.sync import sync_to_async
-from django.db import connections
+from django.db import connections, router
 
 from eventstore._config.settings import Settings
 from eventstore._execution.chain import Step
@@ -19,17 +19,20 @@ from eventstore.contrib.django._database import DjangoDatabase
 from eventstore.contrib.django._followed import follow_connections, inherited, is_only_the_tests, is_open
 from eventstore.contrib.django._inbox import InboxStep
 from eventstore.contrib.django._replica import ReplicaStep
-from eventstore.contrib.django._setting import NO_ENGINE, Aliases, require_alias
+from eventstore.contrib.django._setting import Aliases, require_alias
 from eventstore.contrib.django._transaction import OpenTransaction
 from eventstore.contrib.django._writing import writing
+from eventstore.contrib.django.models import OutboxRow
 from eventstore.errors import ConfigurationError
+
+_NO_ENGINE = "django.db.backends.dummy"
 
 
 class DjangoBackend(Backend):
     def __init__(self, aliases: Aliases, settings: Settings) -> None:
         self._aliases = aliases
         self.primary = self._primary = DjangoDatabase(aliases.primary)
-        if connections.settings[aliases.primary]["ENGINE"] != NO_ENGINE:
+        if connections.settings[aliases.primary]["ENGINE"] != _NO_ENGINE:
             self._primary.require_support(
                 'Add one to DATABASES, and give its alias as EVENTSTORE["database"].'
             )
@@ -47,7 +50,7 @@ class DjangoBackend(Backend):
         alias = self._choose(opened) if using is None else using
         if alias not in opened:
             return None
-        if not self._aliases.may_have_outbox(alias):
+        if not self._may_have_outbox(alias):
             raise ConfigurationError(
                 f'The transaction is on the database "{alias}", which can have no outbox: it is a replica, '
                 'or a router\'s allow_migrate refuses the app "eventstore" there. Allow it and run '
@@ -78,7 +81,7 @@ class DjangoBackend(Backend):
         return [
             Outbox(DjangoDatabase(alias, is_optional=alias != self._aliases.primary))
             for alias in connections
-            if self._aliases.may_have_outbox(alias) and DjangoDatabase(alias).is_supported
+            if self._may_have_outbox(alias) and DjangoDatabase(alias).is_supported
         ]
 
     def _choose(self, opened: dict[str, Any]) -> str:
@@ -95,3 +98,12 @@ class DjangoBackend(Backend):
                 "Pass using= to say which one this commits with."
             )
         return candidates[0]
+
+    def _may_have_outbox(self, alias: str) -> bool:
+        database = connections.settings[alias]
+        return (
+            alias != self._aliases.replica
+            and not database["TEST"]["MIRROR"]
+            and database["ENGINE"] != _NO_ENGINE
+            and router.allow_migrate_model(alias, OutboxRow)
+        )

@@ -5,15 +5,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from django.conf import settings
-from django.db import DEFAULT_DB_ALIAS, connections, router
+from django.db import DEFAULT_DB_ALIAS, connections
 from django.utils.module_loading import import_string
 
 from eventstore._app.event_store import EventStore
 from eventstore._support.names import describe, did_you_mean
-from eventstore.contrib.django.models import OutboxRow
 from eventstore.errors import ConfigurationError
-
-NO_ENGINE = "django.db.backends.dummy"
 
 _ALIAS_FOR_URL = {"database_url": "database", "replica_url": "replica"}
 _KEYS = sorted(_ALIAS_FOR_URL.get(name, name) for name in inspect.signature(EventStore.configure).parameters)
@@ -22,15 +19,6 @@ _KEYS = sorted(_ALIAS_FOR_URL.get(name, name) for name in inspect.signature(Even
 class Aliases(NamedTuple):
     primary: str
     replica: str | None
-
-    def may_have_outbox(self, alias: str) -> bool:
-        database = connections.settings[alias]
-        return (
-            alias != self.replica
-            and not database["TEST"]["MIRROR"]
-            and database["ENGINE"] != NO_ENGINE
-            and router.allow_migrate_model(alias, OutboxRow)
-        )
 
 
 def read_setting() -> tuple[Aliases, dict[str, Any]]:

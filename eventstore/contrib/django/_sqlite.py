@@ -8,24 +8,27 @@ from collections.abc import Callable
 from typing import Any
 
 from django.db import connections
-from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 
-from eventstore.contrib.django._setting import Aliases
 
-
-def begin_immediately(aliases: Aliases) -> None:
-    def with_the_lock(execute: Callable[..., object], sql: object, *rest: Any) -> object:
-        # Django names the mode if the project has chosen one.
-        if sql == "BEGIN" and aliases.may_have_outbox(rest[-1]["connection"].alias):
-            sql = "BEGIN IMMEDIATE"
-        return execute(sql, *rest)
-
-    def wrap(connection: BaseDatabaseWrapper, **_: object) -> None:
-        is_declared = connection.alias in connections.settings
-        if is_declared and connection.vendor == "sqlite" and with_the_lock not in connection.execute_wrappers:
-            connection.execute_wrappers.insert(0, with_the_lock)
+def begin_immediately(alias: str) -> None:
+    def wrap(connection: Any, **_: object) -> None:
+        is_ours = connection.alias == alias and connection.vendor == "sqlite"
+        if is_ours and _with_the_lock not in connection.execute_wrappers:
+            connection.execute_wrappers.insert(0, _with_the_lock)
 
     connection_created.connect(wrap, weak=False)
     for connection in connections.all(initialized_only=True):
         wrap(connection)
+
+
+def _with_the_lock(execute: Callable[..., object], sql: object, *rest: Any) -> object:
+    # Django names the mode if the project has chosen one.
+    if sql == "BEGIN" and _may_wait(rest[-1]["connection"]):
+        sql = "BEGIN IMMEDIATE"
+    return execute(sql, *rest)
+
+
+def _may_wait(connection: Any) -> bool:
+    """Nothing can wait for a lock in memory. With ATOMIC_REQUESTS, every page would wait for every writer."""
+    return not (connection.is_in_memory_db() or connection.settings_dict["ATOMIC_REQUESTS"])

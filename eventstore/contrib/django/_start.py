@@ -34,7 +34,7 @@ def start() -> None:
     options["workers"] = [*_discovery.app_modules("workers"), *options["workers"]]
     options["middleware"] = [TendConnections(), *options["middleware"]]
     backend.register(partial(DjangoBackend, aliases))
-    begin_immediately(aliases)
+    begin_immediately(aliases.primary)
     asking.surroundings = fresh_connections
     event_loop.wait_for = serve_and_wait
     if aliases.replica:

@@ -12,32 +12,41 @@ def test_publishing_in_transactions(any_site):
 
 
 def test_on_sqlite_another_writer_cannot_fail_a_transaction_that_has_read(site):
-    databases = {name: site.sqlite(name) for name in ("default", "other", "replica", "chosen")}
-    site.set(DATABASES=databases, EVENTSTORE={"replica": "replica"})
+    site.set(DATABASES={name: site.sqlite(name) for name in ("default", "other")})
     site.python(
         """
         import sqlite3
         from contextlib import closing, suppress
         from django import VERSION
-        from django.db import OperationalError
 
-        def commits_beside_a_writer(alias):
-            call_command("migrate", run_syncdb=True, database=alias, verbosity=0)
-            with closing(sqlite3.connect(connections[alias].settings_dict["NAME"], timeout=0)) as writer:
-                with suppress(OperationalError), transaction.atomic(alias):
-                    Entry.objects.using(alias).count()
-                    with suppress(sqlite3.OperationalError):
-                        writer.execute("BEGIN IMMEDIATE")
-                    Entry.objects.using(alias).create(name="a")
-            return Entry.objects.using(alias).exists()
+        def another_writer(alias="default"):
+            name = connections[alias].settings_dict["NAME"]
+            return closing(sqlite3.connect(name, timeout=0, uri=True))
 
-        assert commits_beside_a_writer("default")
-        assert commits_beside_a_writer("other")
-        assert not commits_beside_a_writer("replica")
-        if VERSION >= (5, 1):
-            connections["chosen"].settings_dict["OPTIONS"]["transaction_mode"] = "DEFERRED"
-            assert not commits_beside_a_writer("chosen")
-        """
+        def is_left_alone(alias="default"):
+            with transaction.atomic(alias), another_writer(alias) as writer:
+                with suppress(sqlite3.OperationalError):
+                    writer.execute("BEGIN IMMEDIATE")
+                return writer.in_transaction
+
+        with transaction.atomic(), another_writer() as writer:
+            assert names() == []
+            with suppress(sqlite3.OperationalError):
+                writer.execute("BEGIN IMMEDIATE")
+            Entry.objects.create(name="a")
+            EventStore.publish(Noted.of("a"))
+        assert names() == ["a"]
+
+        assert not is_left_alone()
+        assert is_left_alone("other")
+        chosen = [{"OPTIONS": {"transaction_mode": "DEFERRED"}}] if VERSION >= (5, 1) else []
+        usual = connection.settings_dict
+        for settings in *chosen, {"ATOMIC_REQUESTS": True}, {"NAME": "file:it?mode=memory&cache=shared"}:
+            connection.close()
+            connection.settings_dict = usual | settings
+            assert is_left_alone(), settings
+        """,
+        migrate=True,
     )
 
 
