@@ -138,27 +138,38 @@ class TaskTimeLimit(TimeLimit):
 
 
 class _Watchdog(threading.Thread):
+    """A thread that waits for its lock may be interrupted just as it gets it.
+
+    On Python 3.14, `with` would then never release it (CPython's gh-148874), so handlers' threads use `try`.
+    """
+
     def __init__(self) -> None:
         super().__init__(name="eventstore-watchdog", daemon=True)
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # Only its owner can release this kind.
         self._changed = threading.Event()
         self._limits: set[TimeLimit] = set()
         self._wakes_at = float("inf")
 
     def watch(self, limit: TimeLimit) -> None:
-        with self._lock:
+        try:
+            self._lock.acquire()
             if limit.is_over:
                 return
             self._limits.add(limit)
             if limit.deadline < self._wakes_at:
                 self._changed.set()
+        finally:
+            self._lock.release()
 
     def forget(self, limit: TimeLimit) -> None:
-        with self._lock:
-            limit.is_over = True
+        limit.is_over = True  # First, since an interrupt may cut the rest short.
+        try:
+            self._lock.acquire()
             self._limits.discard(limit)
             if limit.interrupted:
                 _interrupt(limit.thread_id, None)
+        finally:
+            self._lock.release()
 
     def run(self) -> None:
         while True:
@@ -166,7 +177,9 @@ class _Watchdog(threading.Thread):
                 self._changed.clear()
                 now = time.monotonic()
                 for limit in [limit for limit in self._limits if limit.deadline <= now]:
-                    if limit.interrupted:
+                    if limit.is_over:
+                        self._limits.discard(limit)
+                    elif limit.interrupted:
                         self._limits.discard(limit)
                         # On a thread of its own, since it runs the worker's hooks.
                         limit.giving_up = threading.Thread(target=limit.give_up, daemon=True)

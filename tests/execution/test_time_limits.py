@@ -119,3 +119,39 @@ def test_the_limit_covers_reading_an_event(project):
     project.wait_for_records(2, handled="next")
     project.wait_for_records(3, error="TimeLimitExceeded")
     project.wait_for(lambda: json.loads(project.ask("status", "--json").stdout)["dead"] == 3, "three deaths")
+
+
+ENDS_AS_IT_IS_INTERRUPTED = """
+import sys, threading, traceback
+
+about_to_interrupt, handlers = threading.Event(), []
+
+def wait_for_the_handler_to_return(event, arguments):
+    # A thread's child processes are looked up just before it is interrupted.
+    if event == "open" and handlers and str(arguments[0]).endswith("/children"):
+        thread = handlers.pop()
+        about_to_interrupt.set()
+        while any(call.name == "perform" for call in traceback.extract_stack(sys._current_frames()[thread])):
+            time.sleep(0.001)
+
+sys.addaudithook(wait_for_the_handler_to_return)
+
+class Limited(ApplicationWorker):
+    time_limit = 0.3
+    retries = 0
+
+    def perform(self, name):
+        record(name=name)
+        if name == "late":
+            handlers.append(threading.get_ident())
+            about_to_interrupt.wait()
+
+EventStore.configure([])
+"""
+
+
+def test_a_job_that_ends_as_it_is_interrupted_holds_up_no_other(project):
+    project.write(app(ENDS_AS_IT_IS_INTERRUPTED))
+    project.python("Limited.perform_async('late'); Limited.perform_async('next')")
+    project.worker("--threads", 1)
+    assert project.wait_for_records(1, name="next")[0]["pid"] == project.records(name="late")[0]["pid"]
