@@ -100,17 +100,18 @@ class Primary:
 
         followers = [other for other in others.values() if _follows(other, own)]
         self.out_of_step = [server for server, other in others.items() if other and other not in followers]
-        if own and self._may_lack(own, lately, others, max(confirmed, len(followers))):
+        if not own:  # It may not say, or has died since the call. Either way there is no offset to compare.
+            return "lagging" if confirmed < self._survey.replicas else "safe"
+        if self._may_lack(own, lately, others, max(confirmed, len(followers))):
             return "lagging"
-        if own:
-            replicas, now = len(_KEEPING_UP.findall(info)), time.monotonic()
-            if len(followers) > replicas:
-                lasts = 0.0  # WAIT does not count a replica's replica, as Redis's own FAILOVER leaves one.
-            elif len(followers) < len(others):
-                lasts = max(1, 10 * (now - started))  # One that is away could be promoted with no sign here.
-            else:
-                lasts = math.inf
-            self._survey = _Survey(_ROSTER.findall(info), replicas, now + lasts)
+        replicas, now = len(_KEEPING_UP.findall(info)), time.monotonic()
+        if len(followers) > replicas:
+            lasts = 0.0  # WAIT does not count a replica's replica, as Redis's own FAILOVER leaves one.
+        elif len(followers) < len(others):
+            lasts = max(1, 10 * (now - started))  # One that is away could be promoted with no sign here.
+        else:
+            lasts = math.inf
+        self._survey = _Survey(_ROSTER.findall(info), replicas, now + lasts)
         offsets = [int(each["slave_repl_offset"]) for each in followers if each["slave_priority"] != "0"]
         return "lagging" if offsets and min(offsets) < int(own["master_repl_offset"]) else "safe"
 

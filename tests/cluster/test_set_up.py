@@ -152,3 +152,17 @@ def test_no_publish_succeeds_that_dies_with_its_primary(unconfigured):
 
         with pytest.raises(PublishError, match="outcome is unknown"):
             publish.result()
+
+
+def test_an_unconfirmed_publish_fails_when_its_primary_no_longer_tells_how_far_it_is(unconfigured):
+    """As one that dies right after the write. Refusing INFO has that effect at a moment of our choice."""
+    with RedisCluster(1, replicas=True, cluster_node_timeout=60_000) as cluster:
+        unconfigured.keep()
+        EventStore.configure([], url=f"{cluster.url}?partitions=1")
+        Export.perform_async()
+        [primary] = cluster.primaries
+        cluster.replica_of(primary).client.client_pause(100_000, all=False)
+        primary.client.execute_command("ACL", "SETUSER", "default", "-info")
+
+        with pytest.raises(PublishError, match="outcome is unknown"):
+            Export.perform_async()
