@@ -15,7 +15,13 @@ from tests.support.certificates import Authority
 from tests.support.projects import BIN, Project
 from tests.support.servers import RedisServer, free_port
 
-GUNICORN = "gunicorn web:application --bind 127.0.0.1:{port} --workers 2 --config no_control.py"
+GUNICORN = "gunicorn web:application --bind 127.0.0.1:{port} --workers 2 --config serving.py"
+GUNICORN_CONFIG = """
+control_socket_disable = True
+
+def post_worker_init(worker):
+    worker.log.info("Has booted")
+"""
 UWSGI = "--http-socket 127.0.0.1:{port} --module web --master --need-app --die-on-term --processes 2"
 # Each with how many requests it serves at once.
 SERVERS = {
@@ -43,7 +49,7 @@ def site(tmp_path, redis_server):
     with RedisServer(**authority.redis_options(port), tls_auth_clients="no") as server:
         site = Project(tmp_path, f"rediss://127.0.0.1:{port}/0?ssl_ca_certs={authority.certificate}")
         site.write(Path(__file__).with_name("web_app.py").read_text())
-        site.write("control_socket_disable = True", "no_control.py")
+        site.write(GUNICORN_CONFIG, "serving.py")
         site.env["MAIL_URL"] = redis_server.url
         site.waiting = lambda: [each.client.hlen("eventstore:jobs") for each in (server, redis_server)]
         yield site
@@ -63,7 +69,8 @@ def start(site, name, port):
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
     site.wait_for(is_listening, "the web server")
-    return web
+    # A worker of Gunicorn's that is still booting misses the signal to stop.
+    return web if name.startswith("uwsgi") else web.wait_for_output("Has booted", times=2)
 
 
 @pytest.mark.parametrize(("server", "database"), CASES)

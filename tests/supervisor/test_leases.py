@@ -70,7 +70,9 @@ def test_a_job_that_reaches_a_frozen_idle_process_goes_back_with_its_lease(rig, 
         """Only from its second wait on does an idle process send the fetch along."""
         os.kill(frozen, signal.SIGSTOP)
         rig.wait_for(lambda: "T" in ps(frozen, "stat"))
-        if any("b" in each["flags"] and int(each["qbuf"]) for each in redis_server.client.client_list()):
+        blocked = (each for each in redis_server.client.client_list() if "b" in each["flags"])
+        # Recent servers parse ahead, so the fetch is among the arguments. The wait's own are 126 bytes.
+        if any(int(each["qbuf"]) or int(each["argv-mem"]) > 200 for each in blocked):
             rig.send("Plain", "job")
         if not (is_held := rig.held()):
             os.kill(frozen, signal.SIGCONT)

@@ -1,17 +1,19 @@
 """An application that does nothing for Sentry but call `init`, and ways to read what the real SDK sends."""
 
 INIT = """
-import logging, os, json, sentry_sdk
+import contextlib, logging, os, json, sentry_sdk, threading
 from sentry_sdk.integrations.logging import LoggingIntegration
 from kit import record
 
 class Ledger(sentry_sdk.Transport):
-    held = []
+    held, requests = [], threading.Semaphore(0)
 
     def capture_envelope(self, envelope):
         self.held += [(item.type, json.loads(item.get_bytes())) for item in envelope.items]
         if not os.environ.get("SEND_ONLY_AT_FLUSH"):
             self.flush()
+        if any(item.type == "span" and b'"request"' in item.get_bytes() for item in envelope.items):
+            self.requests.release()
 
     def flush(self, *args, **kwargs):
         while self.held:
@@ -32,9 +34,13 @@ sentry_sdk.init(
 )
 sentry_sdk.set_tag("region", "north")
 
+@contextlib.contextmanager
 def request():
     is_streamed = not sentry_sdk.VERSION.startswith("2.") or "stream" in os.environ.get("SENTRY_OPTIONS", "")
-    return (sentry_sdk.traces.start_span if is_streamed else sentry_sdk.start_transaction)(name="request")
+    with (sentry_sdk.traces.start_span if is_streamed else sentry_sdk.start_transaction)(name="request"):
+        yield
+    # At exit, the SDK drops the spans that its thread has just taken to send.
+    assert not is_streamed or Ledger.requests.acquire(timeout=30)
 """
 
 APP = """
