@@ -35,7 +35,20 @@ def waking(call: Callable[[], T]) -> Callable[[], T]:
 
 
 def on_a_thread(call: Callable[[], T], pool: str, size: int) -> Future[T]:
-    return _pool(os.getpid(), pool, size).submit(call)
+    if not _is_uwsgis_master():
+        return _pool(os.getpid(), pool, size).submit(call)
+    future: Future[T] = Future()
+    _settle(future, call)
+    return future
+
+
+def _is_uwsgis_master() -> bool:
+    """It must have no other thread, since it forks without the GIL and without Python's hooks.
+
+    A busy thread may leave a worker's GIL held for good. From Python 3.13, a waiting one may crash it.
+    """
+    worker_id = getattr(sys.modules.get("uwsgi"), "worker_id", None)
+    return worker_id is not None and worker_id() == 0
 
 
 class _Pool:

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
+import psutil
 import pytest
 
 from tests.support.certificates import Authority
@@ -97,6 +98,8 @@ def test_each_request_publishes_in_its_own_context_and_transaction(request, site
         answers = [pool.submit(get, name) for name in names]
     assert not any(each.exception() for each in answers), web.output
     assert web.process.pid not in {each.result() for each in answers}
+    if server.startswith("uwsgi"):  # A thread that the master has at the fork may hang or crash a worker.
+        assert psutil.Process(web.process.pid).num_threads() == 1
 
     expected = Counter({(name, name): 2 for name in names if database == "none" or "undone" not in name})
     expected += Counter({("start", None): starts})
