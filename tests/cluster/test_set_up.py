@@ -143,8 +143,7 @@ def test_no_publish_succeeds_that_dies_with_its_primary(unconfigured):
         replica.client.client_pause(100_000, all=False)
 
         def has_answered():
-            stored = primary.client.hlen(primary.client.keys("*:jobs")[0]) == 2
-            return stored and not primary.client.info("clients")["blocked_clients"]
+            return primary.count_jobs() == 2 and not primary.client.info("clients")["blocked_clients"]
 
         publish = pool.submit(Export.perform_async)
         wait_for(has_answered)

@@ -14,7 +14,8 @@ from typing import Any
 
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.backends.signals import connection_created
+
+from eventstore.contrib.django._wrappers import wrap_statements
 
 lock = threading.Lock()
 
@@ -86,12 +87,6 @@ def _around_a_statement(execute: Callable[..., object], sql: object, *rest: Any)
     return execute(sql, *rest)
 
 
-def _follow_statements(connection: BaseDatabaseWrapper, **_: object) -> None:
-    # First, since it may connect inside an `execute_wrapper` block, which takes the last one off at its end.
-    if _around_a_statement not in connection.execute_wrappers:
-        connection.execute_wrappers.insert(0, _around_a_statement)
-
-
 def _before_commit(connection: BaseDatabaseWrapper) -> None:
     try:
         while transaction := _end(connection):  # Its inserts are noted as a transaction again.
@@ -117,9 +112,7 @@ def _surround(name: str, before: Callable[[BaseDatabaseWrapper], object]) -> Non
 
 @cache
 def follow_connections() -> None:
-    connection_created.connect(_follow_statements)
-    for connection in connections.all(initialized_only=True):
-        _follow_statements(connection)
+    wrap_statements(_around_a_statement)
     # Django has no hook for the start of a transaction, for the moment before its commit, or for a rollback.
     _surround("set_autocommit", _end)
     _surround("commit", _before_commit)

@@ -7,19 +7,11 @@ workers and history are such connections, so an application that had none would 
 from collections.abc import Callable
 from typing import Any
 
-from django.db import connections
-from django.db.backends.signals import connection_created
+from eventstore.contrib.django._wrappers import wrap_statements
 
 
 def begin_immediately(alias: str) -> None:
-    def wrap(connection: Any, **_: object) -> None:
-        is_ours = connection.alias == alias and connection.vendor == "sqlite"
-        if is_ours and _with_the_lock not in connection.execute_wrappers:
-            connection.execute_wrappers.insert(0, _with_the_lock)
-
-    connection_created.connect(wrap, weak=False)
-    for connection in connections.all(initialized_only=True):
-        wrap(connection)
+    wrap_statements(_with_the_lock, where=lambda each: each.alias == alias and each.vendor == "sqlite")
 
 
 def _with_the_lock(execute: Callable[..., object], sql: object, *rest: Any) -> object:
